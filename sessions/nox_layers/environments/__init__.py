@@ -1,0 +1,1 @@
+"""Virtualenvs and their stamps."""

@@ -1,0 +1,1 @@
+"""Records, the verdict, and their renderings."""

@@ -1,0 +1,1 @@
+"""The nox sessions: the only code that imports nox."""

@@ -1,0 +1,3 @@
+from nox_layers.steps import Step
+
+STEP = Step()
