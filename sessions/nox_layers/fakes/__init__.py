@@ -1,0 +1,1 @@
+"""Stand-ins that tests use in place of the real thing."""
