@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,80 @@ from typing import Any
 from nox_layers.errors import UserError
 
 # Standard input closes when its only writer, the owner, dies.
-_WATCHDOG = 'trap "" INT TERM HUP; read _; kill -s "$2" -- "-$1" && sleep "$3" && kill -s KILL -- "-$1"'
+_WATCHDOG = """trap "" INT TERM HUP
+read group || exit
+read _
+kill -s "$1" -- "-$group" || exit
+left=$2
+while [ $((left -= 1)) -ge 0 ]; do sleep 0.1; kill -s 0 -- "-$group" || exit; done
+kill -s KILL -- "-$group"
+"""
+
+#: Descriptors whose closing announces our death. A fork that kept them open would hide it.
+not_for_forks: set[int] = set()
+
+
+def _release_in_fork() -> None:
+    with open(os.devnull, "wb") as nothing:
+        while not_for_forks:
+            os.dup2(nothing.fileno(), not_for_forks.pop(), inheritable=False)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_release_in_fork)
+
+
+if sys.platform == "win32":
+
+    class _Watchdog:
+        """A job object, whose processes Windows ends when its last handle closes."""
+
+        def __init__(self, stop_signal: signal.Signals, grace: float) -> None:
+            import ctypes
+
+            self._handle, self._kernel = ctypes.c_void_p, ctypes.WinDLL("kernel32")
+            self._kernel.CreateJobObjectW.restype = self._kernel.OpenProcess.restype = self._handle
+            self._job = self._handle(self._kernel.CreateJobObjectW(None, None))
+            # JOBOBJECT_EXTENDED_LIMIT_INFORMATION (class 9), with LimitFlags = KILL_ON_JOB_CLOSE.
+            limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))(0, 0, 0, 0, 0x2000)
+            self._kernel.SetInformationJobObject(self._job, 9, limits, ctypes.sizeof(limits))
+
+        def watch(self, pid: int) -> None:
+            set_quota_and_terminate = 0x0101
+            process = self._handle(self._kernel.OpenProcess(set_quota_and_terminate, False, pid))
+            self._kernel.AssignProcessToJobObject(self._job, process)
+            self._kernel.CloseHandle(process)
+
+        def dismiss(self) -> None:
+            self._kernel.CloseHandle(self._job)
+
+else:
+
+    class _Watchdog:
+        """A shell that ends a process group once we are gone."""
+
+        def __init__(self, stop_signal: signal.Signals, grace: float) -> None:
+            reader, self._pipe = os.pipe()
+            not_for_forks.add(self._pipe)
+            self._shell = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, "nox-layers", stop_signal.name[3:], str(round(grace * 10))],
+                env={"PATH": os.pathsep.join([os.defpath, os.environ.get("PATH", "")])},
+                cwd="/",
+                stdin=reader,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            os.close(reader)
+
+        def watch(self, pid: int) -> None:
+            os.write(self._pipe, b"%d\n" % pid)
+
+        def dismiss(self) -> None:
+            self._shell.kill()
+            self._shell.wait()
+            not_for_forks.discard(self._pipe)
+            os.close(self._pipe)
 
 
 class Child:
@@ -33,24 +107,20 @@ class Child:
         **popen: Any,
     ) -> None:
         self._stop_signal, self._grace = stop_signal, grace
-        self._watchdog: subprocess.Popen[bytes] | None = None
+        self._owner = os.getpid()
         program = find_program(command[0], env, cwd)
         if program is None:
             raise UserError(f"cannot run {command[0]!r}: install it, or put its folder on PATH")
+        # The watchdog comes first, so that the child is never without one.
+        self._watchdog: _Watchdog | None = _Watchdog(stop_signal, grace)
         try:
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
                 [program, *command[1:]], env=env, cwd=cwd, start_new_session=True, **popen
             )
         except OSError as error:
+            self._watchdog.dismiss()
             raise UserError(f"cannot run {command[0]!r}: {error.strerror}") from None
-        if sys.platform != "win32":
-            self._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, "nox-layers", str(self.pid), stop_signal.name[3:], str(grace)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+        self._watchdog.watch(self.pid)
 
     @property
     def pid(self) -> int:
@@ -75,6 +145,8 @@ class Child:
                 os.killpg(self.pid, number)
 
     def stop(self) -> None:
+        if self._watchdog is None or self._owner != os.getpid():
+            return
         try:
             if self.process.poll() is None:
                 self.send(self._stop_signal)
@@ -83,10 +155,8 @@ class Child:
             if sys.platform != "win32":
                 self.send(signal.SIGKILL)
             self.process.wait()
-            if self._watchdog:
-                with self._watchdog as watchdog:
-                    watchdog.kill()
-                self._watchdog = None
+            self._watchdog.dismiss()
+            self._watchdog = None
 
     def __enter__(self) -> Child:
         return self
@@ -98,3 +168,30 @@ class Child:
 def find_program(name: str, env: Mapping[str, str], cwd: Path | str) -> str | None:
     """Look on the child's PATH rather than ours, and in its working folder for a path."""
     return shutil.which(os.path.join(cwd, name) if os.path.dirname(name) else name, path=env.get("PATH"))
+
+
+def start_time(pid: int) -> str | None:
+    """Tells a process from any later one with its id. ``None`` once it has ended, and on Windows."""
+    if sys.platform == "linux":
+        try:
+            state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            boot = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+        except (OSError, ValueError):
+            return None
+        return None if state == b"Z" else f"{boot} {int(fields[18])}"
+    elif sys.platform == "win32":  # noqa: RET505 - mypy needs the chain
+        return None
+    else:
+        asked = subprocess.run(["/bin/ps", "-o", "lstart=", "-p", str(pid)], env={}, capture_output=True)
+        return asked.stdout.decode().strip() or None
+
+
+def end_group(pid: int, stop_signal: signal.Signals, grace: float = 5) -> None:
+    """End the process group that ``pid`` leads, though it is not our child."""
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, stop_signal)
+            deadline = time.monotonic() + grace
+            while start_time(pid) and time.monotonic() < deadline:
+                time.sleep(0.01)
+            os.killpg(pid, signal.SIGKILL)
