@@ -1,0 +1,3 @@
+import nox_layers
+
+nox_layers.register()
