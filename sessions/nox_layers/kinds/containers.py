@@ -43,11 +43,13 @@ class Containers(Kind):
     def run(self, launch: Launch, proceed: Proceed) -> Record:
         from nox_layers.errors import UserError
         from nox_layers.evidence.records import Finding
+        from nox_layers.plugin.isolation import allow
 
         found = _probe(launch.layer)
         # The tests' home folder has no contexts, so they are given the engine by its address.
         launch.env["DOCKER_HOST"] = found.host
         launch.env.pop("DOCKER_CONTEXT", None)
+        allow(launch.env, found.host)
         options = {"host": found.host, "ssh_image": launch.layer.options(ContainerKeys).ssh_image}
         launch.plugins["nox_layers.plugin.fixtures.containers"] = options
         with _prepared(launch.layer) as engine:

@@ -12,6 +12,7 @@ from typing import Any
 from docker.errors import ImageNotFound
 
 from nox_layers.errors import UserError
+from nox_layers.plugin.isolation import allow
 from nox_layers.services.docker import ownership
 from nox_layers.services.docker.container import LOOPBACK, Container, asking
 from nox_layers.services.docker.probe import connect
@@ -110,6 +111,7 @@ class Engine:
             if files:
                 sdk.put_archive("/", _archive(files))
             sdk.start()
+            allow(os.environ, *(f"{LOOPBACK}:{port}" for port in ports.values()))
             undo.pop_all()
         return container
 
