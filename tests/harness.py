@@ -47,6 +47,7 @@ class Project:
         self.root = root
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_OUTER)}
         self.env.pop("CI", None)
+        self.env["DOCKER_HOST"] = f"unix://{root}/no-engine.sock"
         self.write({"noxfile.py": NOXFILE})
 
     def write(self, files):
@@ -78,7 +79,9 @@ class Project:
         """Run another program, looked for first beside this interpreter."""
         path = os.pathsep.join([str(Path(sys.executable).parent), self.env["PATH"]])
         env = self.env | {"PATH": path} | (env or {})
-        done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, encoding="utf-8", timeout=300)
+        done = subprocess.run(
+            command, cwd=self.root, env=env, capture_output=True, encoding="utf-8", timeout=300
+        )
         return Run(done.returncode, done.stdout, done.stderr, self.root)
 
     def git(self, *args):

@@ -14,6 +14,8 @@ from typing import Any
 SETTINGS_OPTION = "--nox-layers-settings"
 #: Comma-separated modules whose ``start()`` runs first in every Python process of a layer.
 STARTUP_VARIABLE = "NOX_LAYERS_STARTUP"
+#: What the parent of ``nox -j`` tells the processes of its sessions.
+INVOCATION_VARIABLE = "NOX_LAYERS_INVOCATION"
 
 #: One JSON array a line, whose first item is one of:
 #:   ["start", {"python": ..., "pytest": ...}]
@@ -24,11 +26,13 @@ STARTUP_VARIABLE = "NOX_LAYERS_STARTUP"
 #:   ["end", pytest's exit status]
 #: An outcome is passed, failed, skipped, xfailed or xpassed. The last result of a test counts.
 RESULTS = "results.jsonl"
+#: Reasons under "left" that nox's process tells apart. Any other is shown as it is.
+DESELECTED, DROPPED, UNCLAIMED, LEFT_TO = "deselected", "dropped", "unclaimed", "layer:"
 #: One JSON object a line, with the fields of ``evidence.records.Finding``.
 FINDINGS = "findings-{}.jsonl"
 
 
-@dataclass
+@dataclass(eq=False)
 class Claim:
     """The tests that one layer asks for. Paths are absolute."""
 
@@ -39,8 +43,8 @@ class Claim:
     manual: bool = False
     #: Takes the tests that no layer claims.
     catch_all: bool = False
-    #: Has packages of its own, so its files may not import in another layer's virtualenv.
-    private: bool = False
+    #: Differs between layers whose files may not import in each other's virtualenv.
+    packages: str = ""
 
 
 @dataclass

@@ -1,10 +1,7 @@
-"""The project as we see it, once configuration has overridden what was found.
-
-A ``#:`` comment documents each key; docs/configuration.md lists them all.
-"""
+"""The project as we see it, once configuration has overridden what was found."""
 
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -24,12 +21,6 @@ class MatrixEntry(Table, frozen=True):
     env: dict[str, str] = {}
 
 
-class BuildStep(Table, frozen=True):
-    command: Command
-    #: Globs from the layer's cwd. Without them, every file there is an input.
-    inputs: list[str] | None = None
-
-
 class LayerKeys(Table, frozen=True):
     """The keys that every layer has. Steps and kinds add their own."""
 
@@ -41,7 +32,7 @@ class LayerKeys(Table, frozen=True):
     exclude: list[str] = []
     args: list[str] = []
     command: Command | None = None
-    build: list[Command | BuildStep] = []
+    build: list[Command] = []
     env: dict[str, str] = {}
     services: list[str] = []
     tags: list[str] = []
@@ -63,6 +54,10 @@ class LayerKeys(Table, frozen=True):
 
     budget: str | float | None = None
     timeout: str | float | None = None
+
+    ci_platforms: list[Platform] = []
+    ci_shards: Annotated[int, msgspec.Meta(ge=1, le=256)] = 1
+    ci_apt: list[str] = []
 
 
 class Layer(msgspec.Struct, frozen=True, kw_only=True):

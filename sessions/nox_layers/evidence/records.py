@@ -62,6 +62,8 @@ class Record(msgspec.Struct, kw_only=True):
     filtered: bool = False
     started: float = 0
     seconds: float = 0
+    #: The part of ``seconds`` that the test process took, which is what a budget is for.
+    test_seconds: float = 0
     budget: float | None = None
     commands: list[list[str]] = []
     #: Of Python, pytest and services, as the test process saw them.
@@ -76,7 +78,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def over_budget(self) -> bool:
-        return self.budget is not None and self.seconds > self.budget
+        return self.budget is not None and self.test_seconds > self.budget
 
 
 class Report(msgspec.Struct, kw_only=True):

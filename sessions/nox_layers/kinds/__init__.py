@@ -7,7 +7,8 @@ import importlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 
-from nox_layers.steps import Step
+from nox_layers.config.model import Layer
+from nox_layers.steps import AFTER_KINDS, BEFORE_KINDS, Step, load_steps
 
 
 class Kind(Step):
@@ -16,6 +17,8 @@ class Kind(Step):
     name: str
     #: Its layers start something, so ``fast`` leaves them out.
     is_service: bool = True
+    #: It settles the job in nox's process, so no virtualenv is made and no other step runs.
+    in_process: bool = False
 
 
 class Kinds(Mapping[str, Kind]):
@@ -41,3 +44,11 @@ class Kinds(Mapping[str, Kind]):
             raise KeyError(name)
         kind: Kind = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").KIND
         return kind
+
+
+def steps_for(layer: Layer, kinds: Kinds) -> list[Step]:
+    """All that a layer's jobs pass through, outermost first."""
+    own = [kinds[name] for name in layer.kinds]
+    if own and own[-1].in_process and not layer.keys.command:
+        return [own[-1]]
+    return [*load_steps(BEFORE_KINDS), *own, *load_steps(AFTER_KINDS if layer.runs_pytest else ())]

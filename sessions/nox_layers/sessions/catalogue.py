@@ -19,3 +19,13 @@ TOOLS = {
     "doctor": "Show every gate's state and remedy.",
     "bootstrap": "Install what the layers need.",
 }
+#: The tools that run layers, and so share in the verdict.
+RUNNING_TOOLS = ("changed", "group", "coverage")
+
+CHECKS = {
+    "fmt": "Formats the code; in a meta-session, only checks it",
+    "lint": "Runs the project's linters",
+    "typecheck": "Runs the project's type checker",
+    "docs": "Checks the links and commands in the Markdown files",
+    "actions": "Checks the GitHub workflows",
+}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import importlib
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from nox_layers.config.model import Layer, Project, Table
@@ -18,6 +19,7 @@ Proceed = Callable[["Launch"], "Record"]
 
 #: Modules of this package, each with a ``STEP``, outermost first. A layer's kinds go between the two.
 BEFORE_KINDS = ("virtualenv", "build", "isolation", "fixtures", "providers")
+#: Only for layers that run pytest.
 AFTER_KINDS = ("workers",)
 
 
@@ -26,6 +28,9 @@ class Step:
 
     #: Its keys in a layer's table; read them with ``layer.options(self.keys)``.
     keys: type[Table] | None = None
+
+    #: For a step that a session puts around its jobs: go inside the virtualenv step, not outermost.
+    needs_virtualenv = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         """Declare its arguments after ``--``; read them from ``request.options``."""
@@ -48,3 +53,7 @@ class Step:
     def run(self, launch: Launch, proceed: Proceed) -> Record:
         """Adjust ``launch``, call ``proceed`` (usually once), and return or amend its record."""
         return proceed(launch)
+
+
+def load_steps(names: Iterable[str]) -> list[Step]:
+    return [importlib.import_module(f"{__name__}.{name}").STEP for name in names]

@@ -44,6 +44,10 @@ class Launch:
     env: dict[str, str]
     #: For pytest or the command.
     args: list[str]
+    #: Every name that ``nox -s`` takes in this project.
+    session_names: list[str]
+    #: What a command or check layer runs; ``None`` means pytest.
+    command: list[str] | None = None
     #: Modules under ``nox_layers.plugin`` to load in pytest, each with its own JSON options.
     plugins: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: Modules whose ``start()`` runs first in every Python process. Pass them options through ``env``.
@@ -78,7 +82,9 @@ class Launch:
 
     def again(self, name: str) -> Launch:
         """A copy for one more process of the same job, with a folder of its own."""
-        mutable = {key: copy.deepcopy(getattr(self, key)) for key in ("env", "args", "plugins", "placeholders")}
+        mutable = {
+            key: copy.deepcopy(getattr(self, key)) for key in ("env", "args", "plugins", "placeholders")
+        }
         return replace(self, folder=self.folder / name, **mutable)
 
     def record(self, status: Status, reason: str | None = None, remedy: str | None = None) -> Record:

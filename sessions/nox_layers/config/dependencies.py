@@ -1,0 +1,120 @@
+"""Which of a project's declarations a layer installs, when its configuration does not say."""
+
+import re
+
+import msgspec
+
+from nox_layers.config.declarations import BASE, Declarations, package_name
+from nox_layers.config.reading import read_text
+
+_FOR_TESTS = ("test", "tests", "testing")
+_FOR_DEVELOPMENT = ("dev", "develop", "development", "local", "default", "tox")
+
+#: Each check layer's tools. Of those in one tuple, only the first that the project declares is used.
+CHECK_TOOLS: dict[str, list[tuple[str, ...]]] = {
+    "fmt": [("isort",), ("black", "ruff")],
+    "lint": [("ruff",), ("flake8",), ("pylint",), ("import-linter",)],
+    "typecheck": [("mypy", "basedpyright", "pyright", "ty", "pyrefly")],
+}
+_FOR_CHECKS = {
+    "fmt": ("fmt", "format", "lint", "linting", "style"),
+    "lint": ("lint", "linting", "style"),
+    "typecheck": ("typecheck", "typing", "types", "type", "mypy"),
+}
+_HOOK = r"repo:\s*\S+/(?:mirrors-)?([\w-]+?)(?:-pre-commit(?:-mirror)?|-python)?(?:\.git)?\s+rev:\s*(.*)"
+
+
+class Chosen(msgspec.Struct):
+    groups: list[str] = []
+    extras: list[str] = []
+    requirements: list[str] = []
+    packages: list[str] = []
+
+
+def for_tests(declared: Declarations, layer: str) -> Chosen:
+    """What is declared for tests or, failing that, for development; and what bears the layer's name."""
+    chosen = Chosen()
+    if not _take(declared, chosen, _FOR_TESTS) or not _has(declared, chosen, "pytest"):
+        # A "test" group without pytest leans on another group.
+        _take_holder(declared, chosen, "pytest", _FOR_DEVELOPMENT)
+    if chosen == Chosen():
+        any(_take(declared, chosen, (name,)) for name in _FOR_DEVELOPMENT)
+    _take(declared, chosen, (layer, *(f"{prefix}-{layer}" for prefix in _FOR_TESTS)))
+    return _with_base(declared, chosen)
+
+
+def check_tools(declared: Declarations, layer: str) -> list[str]:
+    lists = [*declared.groups.values(), *declared.extras.values(), *declared.requirements.values()]
+    names = {package_name(item) for items in lists for item in items}
+    for known in (names, names | set(_hook_versions(declared))):
+        if tools := [
+            next(t for t in either if t in known) for either in CHECK_TOOLS[layer] if known & set(either)
+        ]:
+            return tools
+    return []
+
+
+def for_check(declared: Declarations, layer: str) -> Chosen:
+    chosen = Chosen()
+    for tool in check_tools(declared, layer):
+        preferred = (*_FOR_CHECKS[layer], *_FOR_DEVELOPMENT)
+        if not _has(declared, chosen, tool) and not _take_holder(declared, chosen, tool, preferred):
+            chosen.packages.append(tool + _hook_versions(declared)[tool])
+    return _with_base(declared, chosen) if layer == "typecheck" else chosen
+
+
+def _hook_versions(declared: Declarations) -> dict[str, str]:
+    """Many projects pin their checkers only in pre-commit's file."""
+    versions = {}
+    for tool, revision in re.findall(_HOOK, read_text(declared.folder / ".pre-commit-config.yaml")):
+        version = re.search(r"\d+(?:\.\d+)+", revision)
+        versions[tool.lower()] = f"=={version[0]}" if version else ""
+    return versions
+
+
+def _with_base(declared: Declarations, chosen: Chosen) -> Chosen:
+    lists_its_own = "dependencies" in declared.project or "poetry" in declared.tool or declared.uv_lock
+    if BASE in declared.requirement_files and not lists_its_own:
+        _take(declared, chosen, (BASE,))
+    return chosen
+
+
+def _sources(declared: Declarations, chosen: Chosen) -> list[tuple[dict[str, list[str]], list[str]]]:
+    """Each place to declare things, with the list that records a choice from it."""
+    files = {declared.requirement_files[purpose]: lines for purpose, lines in declared.requirements.items()}
+    return [(declared.groups, chosen.groups), (declared.extras, chosen.extras), (files, chosen.requirements)]
+
+
+def _take(declared: Declarations, chosen: Chosen, names: tuple[str, ...]) -> bool:
+    """Choose all that bear one of ``names``, from the first place that has any."""
+    wanted = [*names, *(declared.requirement_files.get(name, "") for name in names)]
+    for available, taken in _sources(declared, chosen):
+        if found := [name for name in available if name in wanted]:
+            taken += [name for name in found if name not in taken]
+            return True
+    return False
+
+
+def _has(declared: Declarations, chosen: Chosen, package: str) -> bool:
+    sources = _sources(declared, chosen)
+    return any(_holds(available[name], package) for available, taken in sources for name in taken)
+
+
+def _take_holder(declared: Declarations, chosen: Chosen, package: str, preferred: tuple[str, ...]) -> bool:
+    """Choose one list that holds ``package``: one with a preferred name, or else the shortest."""
+    order = [key for name in preferred for key in (name, declared.requirement_files.get(name))]
+    holders = [
+        (order.index(name) if name in order else len(order), len(items), name, taken)
+        for available, taken in _sources(declared, chosen)
+        for name, items in available.items()
+        if _holds(items, package)
+    ]
+    if holders:
+        *_, name, taken = min(holders, key=lambda holder: holder[:2])
+        taken.append(name)
+    return bool(holders)
+
+
+def _holds(items: list[str], package: str) -> bool:
+    names = map(package_name, items)
+    return any(name == package or (package == "pytest" and name.startswith("pytest-")) for name in names)

@@ -1,0 +1,133 @@
+"""Where one folder's pytest suite is, and which markers it uses, without starting pytest."""
+
+import fnmatch
+import glob
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nox_layers.config.reading import read_ini, read_toml, table
+
+#: pytest's default ``norecursedirs``.
+_UNSEARCHED = ["*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}"]
+_MARK = re.compile(rb"mark\.(\w+)")
+_REGISTERED = re.compile(rb"""["']markers["'],\s*["'](\w+)""")
+_BROWSER = re.compile(rb"playwright|def test\w*\([^)]*\b(?:page|app_url|authenticated_page)\b")
+_TEST_FOLDERS = ("tests", "test", "testing")
+
+
+class Suite(msgspec.Struct, frozen=True):
+    folder: Path
+    #: Test files, from ``folder``, with ``/``.
+    files: list[str]
+    #: The folders whose children may be layers, such as ``tests``.
+    roots: set[str]
+    #: Markers that a test file or a conftest applies.
+    markers: set[str]
+    #: Markers that are registered, whether or not we saw them applied.
+    registered: set[str]
+    has_testpaths: bool
+
+    def drives_a_browser(self, paths: list[str], marker: str | None) -> bool:
+        """Tests called e2e are often those of a command line or an API."""
+        conftests = [f"{path}/conftest.py" for path in paths]
+        for name in [*self.files, *conftests]:
+            if name.startswith(tuple(f"{path}/" for path in paths)) or marker:
+                text = _read(os.path.join(self.folder, name))
+                ours = not marker or marker.encode() in text or name.startswith(tuple(paths))
+                if ours and _BROWSER.search(text):
+                    return True
+        return False
+
+
+def pytest_settings(folder: Path) -> tuple[Path, dict[str, Any]] | None:
+    """The file in ``folder`` that pytest would take its settings from, and those settings."""
+    for name in ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"):
+        if (path := folder / name).is_file():
+            return path, table(read_toml(path) if name.endswith("toml") else read_ini(path), "pytest")
+    if "pytest" in (tool := table(read_toml(folder / "pyproject.toml"), "tool")):
+        return folder / "pyproject.toml", table(tool, "pytest", "ini_options") or table(tool, "pytest")
+    for name, section in (("tox.ini", "pytest"), ("setup.cfg", "tool:pytest")):
+        if section in (sections := read_ini(folder / name)):
+            return folder / name, sections[section]
+    return None
+
+
+def settings_below(folder: Path) -> tuple[Path, dict[str, Any]] | None:
+    """Settings kept in the tests' folder, which count when the project's folder has none."""
+    return next(filter(None, (pytest_settings(folder / name) for name in _TEST_FOLDERS)), None)
+
+
+def find_suite(folder: Path, leave_out: list[Path]) -> Suite:
+    source, settings = pytest_settings(folder) or settings_below(folder) or (folder, {})
+    testpaths = [
+        Path(match).as_posix()
+        for pattern in (_words(settings.get("testpaths")) if source.parent == folder else [])
+        for match in sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+    ]
+    is_test = _matcher(_words(settings.get("python_files")) or ["test_*.py", "*_test.py"])
+    unsearched = _matcher([*(_words(settings.get("norecursedirs")) or _UNSEARCHED), "__pycache__"])
+    skipped = set() if testpaths else {str(path) for path in leave_out}
+    files, markers, registered = [], set(), set()
+
+    def read(name: str) -> None:
+        text = _read(os.path.join(folder, name))
+        markers.update(_MARK.findall(text))
+        if name.endswith("conftest.py"):
+            registered.update(_REGISTERED.findall(text))
+        else:
+            files.append(name)
+
+    if testpaths:
+        read("conftest.py")
+    for start in testpaths or ["."]:
+        if start.endswith(".py"):
+            read(start)
+        for parent, folders, names in os.walk(folder / start):
+            if "pyvenv.cfg" in names or "conda-meta" in folders or parent in skipped:
+                folders.clear()
+                continue
+            folders[:] = [name for name in folders if not unsearched(name)]
+            prefix = f"{parent[len(str(folder)) + 1 :]}/".replace(os.sep, "/").lstrip("/")
+            for name in names:
+                if name == "conftest.py" or is_test(name):
+                    read(prefix + name)
+
+    lines = settings.get("markers", [])
+    lines = lines.splitlines() if isinstance(lines, str) else lines
+    return Suite(
+        folder,
+        files,
+        {*_test_folders(files), *testpaths},
+        {name.decode() for name in markers},
+        {name.decode() for name in registered}
+        | {re.split(r"[:(\s]", str(line).strip())[0] for line in lines},
+        bool(testpaths),
+    )
+
+
+def _test_folders(files: list[str]) -> set[str]:
+    """The outermost folder called tests, or the like, above each file."""
+    pattern = re.compile(f"(?:.*?/)??(?:{'|'.join(_TEST_FOLDERS)})(?=/)", re.IGNORECASE)
+    return {match[0] for name in files if (match := pattern.match(name))}
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def _words(value: object) -> list[str]:
+    return (
+        value.split() if isinstance(value, str) else list(map(str, value)) if isinstance(value, list) else []
+    )
+
+
+def _matcher(patterns: list[str]) -> Any:
+    return re.compile("|".join(fnmatch.translate(pattern.rpartition("/")[2]) for pattern in patterns)).match

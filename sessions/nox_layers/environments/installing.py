@@ -1,0 +1,166 @@
+"""Fills a new virtualenv from its recipe."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from nox_layers.config import poetry
+from nox_layers.config.declarations import Declarations, package_name, workspace_members
+from nox_layers.config.reading import table
+from nox_layers.environments.recipe import Recipe
+from nox_layers.environments.startup import PACKAGE, PTH_LINE
+from nox_layers.environments.uv import run_uv
+
+#: A layer always gets the running copy; an index's package of this name may be anyone's.
+_OURSELVES = "nox-layers"
+
+
+def interpreter_in(venv: Path) -> Path:
+    return venv / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def site_packages(venv: Path) -> Path:
+    return next(venv.glob("Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"))
+
+
+def installed_versions(folder: Path) -> dict[str, str]:
+    names = (name.removesuffix(".dist-info") for name in os.listdir(folder) if name.endswith(".dist-info"))
+    return {package_name(name.partition("-")[0]): name.partition("-")[2] for name in names}
+
+
+def write_lines(path: Path, lines: list[str]) -> Path:
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def source_folders(folder: Path) -> list[str]:
+    """Where the code of a project that is no package is imported from."""
+    return [str(path) for path in (folder, folder / "src") if path.is_dir()]
+
+
+class Installer:
+    def __init__(self, recipe: Recipe, venv: Path, built: list[Declarations]) -> None:
+        self.recipe, self.venv = recipe, venv
+        self.declared = Declarations(Path(recipe.folder))
+        names = [declared.name for declared in built]
+        self.rebuild = [
+            f"--reinstall-package={name}" if name else "--refresh" for name in dict.fromkeys(names)
+        ]
+
+    def install(self, python: str) -> None:
+        declared = self.declared
+        run_uv(["venv", "--no-project", "--allow-existing", "--python", python, self.venv], declared.folder)
+        wheel = self._build_wheel() if self.recipe.install == "wheel" else None
+        if declared.uv_lock:
+            self._sync(wheel)
+        else:
+            self._resolve(wheel)
+        present = installed_versions(site_packages(self.venv))
+        if absent := [item for item in self.recipe.ours if package_name(item) not in present]:
+            pins = [f"{name}=={version}" for name, version in present.items()]
+            self._pip("-c", write_lines(self.venv / "pins.txt", pins), *absent)
+        self._expose_plugin()
+
+    def _pip(self, *args: str | Path) -> None:
+        run_uv(["pip", "install", "--python", interpreter_in(self.venv), *args], self.declared.folder)
+
+    def _build_wheel(self) -> Path:
+        # By way of the source distribution, so that nothing stale in build/ gets in.
+        folder = self.venv / "dist"
+        run_uv(
+            ["build", "--python", interpreter_in(self.venv), "--out-dir", folder, "."], self.declared.folder
+        )
+        return next(folder.glob("*.whl"))
+
+    def _sync(self, wheel: Path | None) -> None:
+        recipe, declared, workspace = self.recipe, self.declared, self.declared.workspace
+        sync = [
+            "sync",
+            "--locked",
+            "--inexact",
+            "--no-default-groups",
+            "--python",
+            str(interpreter_in(self.venv)),
+        ]
+        sync += [] if declared.name == _OURSELVES else [f"--no-install-package={_OURSELVES}"]
+        env = {"UV_PROJECT_ENVIRONMENT": str(self.venv)}
+        if recipe.workspace_groups:
+            run_uv(
+                [*sync, *(f"--only-group={name}" for name in recipe.workspace_groups)], workspace.folder, env
+            )
+        groups = [name for name in recipe.groups if name in declared.standard_groups]
+        if recipe.install == "none" and not recipe.extras:
+            wanted = [f"--only-group={name}" for name in groups]
+        else:
+            wanted = [
+                *self.rebuild,
+                *(f"--group={name}" for name in groups),
+                *(f"--extra={e}" for e in recipe.extras),
+            ]
+            wanted += ["--all-packages"] if workspace_members(declared.folder) else []
+            wanted += ["--no-editable"] if wheel else []
+            wanted += ["--no-install-project"] if wheel or recipe.install == "none" else []
+        if wanted or recipe.install != "none":
+            run_uv([*sync, *wanted], declared.folder, env)
+        if wheel:
+            self._pip("--no-deps", "--reinstall", wheel)
+        if others := self._beyond_the_project():
+            self._pip(*others)
+
+    def _resolve(self, wheel: Path | None) -> None:
+        recipe, declared = self.recipe, self.declared
+        extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
+        args: list[str | Path] = []
+        if wheel:
+            args.append(f"{wheel.as_uri()}{extras}")
+        elif recipe.install == "editable":
+            args += ["-e", f".{extras}"]
+        else:
+            needs = [item for name in recipe.extras for item in declared.extras[name]]
+            if recipe.install == "path" and "dependencies" in declared.project:
+                args += ["-r", "pyproject.toml"]
+            elif recipe.install == "path":
+                needs += poetry.requirements(table(declared.tool, "poetry", "dependencies"), declared.folder)
+            args += needs
+        if recipe.install != "none":
+            members = [path for path in workspace_members(declared.folder) if Declarations(path).is_package]
+            args += [str(path) if wheel else f"--editable={path}" for path in members]
+        args += [f"--group={name}" for name in recipe.groups if name in declared.standard_groups]
+        args += [
+            f"--group={declared.workspace.folder / 'pyproject.toml'}:{name}"
+            for name in recipe.workspace_groups
+        ]
+        args += self._beyond_the_project()
+        if not args:
+            return
+        overridden = set(map(package_name, recipe.packages))
+        locked = poetry.locked_versions(declared.folder / "poetry.lock")
+        if pins := [pin for pin in locked if package_name(pin) not in overridden]:
+            args += ["-c", write_lines(self.venv / "lock.txt", pins)]
+        if declared.name != _OURSELVES:
+            args += ["--excludes", write_lines(self.venv / "excludes.txt", [_OURSELVES])]
+        self._pip(*self.rebuild, *args)
+
+    def _beyond_the_project(self) -> list[str]:
+        """What uv does not read from pyproject.toml."""
+        recipe, declared = self.recipe, self.declared
+        foreign = [
+            item
+            for name in recipe.groups
+            if name not in declared.standard_groups
+            for item in declared.groups[name]
+        ]
+        return [*foreign, *(arg for file in recipe.requirements for arg in ("-r", file)), *recipe.packages]
+
+    def _expose_plugin(self) -> None:
+        holder = self.venv / "nox-layers"
+        holder.mkdir()
+        if sys.platform == "win32":
+            shutil.copytree(PACKAGE, holder / PACKAGE.name)
+        else:
+            (holder / PACKAGE.name).symlink_to(PACKAGE)
+        paths = source_folders(self.declared.folder) if self.recipe.install == "path" else []
+        # As code, since site reads paths in the locale's encoding. The last name runs after other .pth files.
+        line = f"import sys; sys.path += [p for p in {[str(holder), *paths]!a} if p not in sys.path]"
+        write_lines(site_packages(self.venv) / "zz-nox-layers.pth", [line, PTH_LINE])

@@ -1,0 +1,122 @@
+"""A run's folder under .nox/layers/runs: a folder and a record for each job, and the report made of them.
+
+Under ``nox -j`` several processes share one run, so the files are the only state.
+"""
+
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from nox_layers.evidence.records import Record, Report
+from nox_layers.evidence.verdict import reasons_to_fail
+from nox_layers.files import locked, write_atomically
+
+REPORT, RECORD = "report.json", "record.json"
+RUNS_KEPT = 20
+#: Holds the owner's process id while the run lasts, and marks the folder as ours to prune.
+_OWNER = "owner"
+
+
+def encode(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+class Run:
+    def __init__(self, output: Path, name: str) -> None:
+        self.output, self.name = output, name
+        self.folder = output / "runs" / name
+        self._git: subprocess.Popen[bytes] | None = None
+
+    @classmethod
+    def begin(cls, root: Path, output: Path) -> "Run":
+        started = time.time()
+        moment = time.strftime("%Y%m%d-%H%M%S", time.gmtime(started))
+        run = cls(output, f"{moment}-{int(started % 1 * 1000):03}{os.urandom(2).hex()}")
+        # First, so that no earlier green outlives a run that cannot even start.
+        (output / REPORT).unlink(missing_ok=True)
+        run.folder.mkdir(parents=True)
+        (run.folder / _OWNER).write_text(str(os.getpid()))
+        if not (ignore := output.parent / ".gitignore").exists():
+            ignore.write_text("*\n")
+        platform = f"{sys.platform} {os.uname().machine}" if sys.platform != "win32" else sys.platform
+        report = Report(
+            verdict="failed",
+            layers=[],
+            folder=f"runs/{run.name}",
+            command=["nox", *sys.argv[1:]],
+            started=started,
+            platform=platform,
+        )
+        write_atomically(run.folder / REPORT, encode(report))
+        if shutil.which("git"):  # It answers while the tests run.
+            command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch"]
+            with (run.folder / "git-status").open("wb") as status:
+                run._git = subprocess.Popen(command, cwd=root, stdout=status, stderr=subprocess.DEVNULL)
+        return run
+
+    def new_folder(self, name: str) -> Path:
+        """A job that runs twice in one invocation keeps both records."""
+        for attempt in itertools.count(1):
+            folder = self.folder / (name if attempt == 1 else f"{name}-{attempt}")
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            break
+        return folder
+
+    def save(self, folder: Path, record: Record) -> None:
+        write_atomically(folder / RECORD, encode(record))
+
+    def publish(self, layers: list[str], *, final: bool = False) -> Report:
+        """Write report.json from the records so far. ``layers`` without one are listed as not selected."""
+        with locked(self.folder / "lock"):
+            report = msgspec.json.decode((self.folder / REPORT).read_bytes(), type=Report)
+            records = [
+                msgspec.json.decode(file.read_bytes(), type=Record)
+                for file in self.folder.glob(f"*/{RECORD}")
+            ]
+            records.sort(key=lambda record: record.started)
+            report.reasons = reasons_to_fail(records) or ([] if final else ["the run has not ended"])
+            report.verdict = "failed" if report.reasons else "passed"
+            seen = {record.layer for record in records}
+            report.layers = records + [
+                Record(name=n, layer=n, status="not-selected") for n in layers if n not in seen
+            ]
+            if final:
+                report.revision, report.dirty = self._revision()
+            data = encode(report)
+            write_atomically(self.folder / REPORT, data)
+            write_atomically(self.output / REPORT, data)
+        return report
+
+    def _revision(self) -> tuple[str | None, bool | None]:
+        if self._git is None or self._git.wait():
+            return None, None
+        lines = (self.folder / "git-status").read_text(errors="replace").splitlines()
+        revision = lines[0].removeprefix("# branch.oid ")
+        return None if revision == "(initial)" else revision, any(not line.startswith("#") for line in lines)
+
+    def end(self) -> None:
+        """Prune the oldest runs, sparing those that still go on."""
+        (self.folder / "git-status").unlink(missing_ok=True)
+        (self.folder / _OWNER).write_text("")
+        for owner in sorted(self.folder.parent.glob(f"*/{_OWNER}"))[:-RUNS_KEPT]:
+            if not _is_live(owner):
+                shutil.rmtree(owner.parent, ignore_errors=True)
+
+
+def _is_live(owner: Path) -> bool:
+    try:
+        pid = int(owner.read_text())
+    except (OSError, ValueError):
+        return False
+    import psutil
+
+    return psutil.pid_exists(pid)

@@ -1,0 +1,96 @@
+"""The innermost step: starts the job's process, waits for it, and makes the record."""
+
+import re
+import shlex
+import signal
+import subprocess
+
+from nox_layers.config.suite import pytest_settings, settings_below
+from nox_layers.durations import format_duration, parse_duration
+from nox_layers.evidence.records import Record
+from nox_layers.evidence.results import describe_exit, judge, read_findings, read_results
+from nox_layers.plan.claims import claims_for
+from nox_layers.processes import Child
+from nox_layers.protocol import Settings, fill
+from nox_layers.steps.launch import Launch
+from nox_layers.terminal import say
+
+#: pytest's options that ask for a listing and no run.
+_ONLY_LISTS = re.compile(
+    "--(co|collect-?only|fixtures.*|funcargs|markers|setup-(only|plan)|version|cache-show)"
+)
+#: For fixtures to be torn down after Ctrl-C. Under -j, nox kills us after two seconds.
+_GRACE, _GRACE_IN_PARALLEL = 10, 1
+
+
+class Interrupted(KeyboardInterrupt):
+    """Carries what the job had reported by then."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+
+def execute(launch: Launch) -> Record:
+    launch.folder.mkdir(parents=True, exist_ok=True)
+    if launch.command:
+        command = shown = [*(fill(word, launch.placeholders) for word in launch.command), *launch.args]
+    else:
+        command, shown = _pytest_command(launch)
+    launch.commands.append(shown)
+    say(f"{launch.job.name}: {shlex.join(shown)}")
+    code, stopped = _wait(launch, command)
+
+    if launch.command:
+        record = launch.record("passed" if code == 0 else "failed" if code > 0 else "incomplete")
+        record.reason = f"`{shlex.join(launch.command)}` {describe_exit(code)}" if code else None
+    else:
+        record = judge(launch.job.name, read_results(launch.folder), code)
+        if code == 0 and not record.counts.passed and any(map(_ONLY_LISTS.fullmatch, launch.request.args)):
+            record = launch.record("empty", "pytest was asked for a listing, so no test ran")
+            record.optional = True
+    record.findings += read_findings(launch.folder)
+    record.folder = str(launch.folder)
+    if stopped:
+        record.status, record.reason, record.remedy = "incomplete", stopped, None
+        if stopped == "interrupted":
+            raise Interrupted(record)
+        record.remedy = "find what hangs, or raise the layer's timeout"
+    return record
+
+
+def _pytest_command(launch: Launch) -> tuple[list[str], list[str]]:
+    """The command, and its form for people."""
+    layer, file = launch.layer, launch.folder / "settings.json"
+    Settings(
+        layer=layer.name,
+        root=str(launch.project.root),
+        folder=str(launch.folder),
+        claims=claims_for(launch.project, layer),
+        plugins=launch.plugins,
+        env={name: text for name, text in launch.layer_env.items() if "{" in text},
+        placeholders=launch.placeholders,
+    ).write(file)
+    args = launch.args
+    if not pytest_settings(layer.folder) and (below := settings_below(layer.folder)):
+        args = ["-c", str(below[0].relative_to(layer.folder)), *args]
+    return [launch.virtualenv.python, "-m", "nox_layers.plugin", str(file), *args], ["pytest", *args]
+
+
+def _wait(launch: Launch, command: list[str]) -> tuple[int, str | None]:
+    """The exit status, and why we stopped the process if we did."""
+    timeout = parse_duration(launch.layer.keys.timeout) if launch.layer.keys.timeout else None
+    # A command that sees a terminal may go into watch mode, and never end.
+    stdin = subprocess.DEVNULL if launch.command else None
+    stopped = None
+    with Child(command, env=launch.process_env(), cwd=launch.layer.folder, stdin=stdin) as child:
+        try:
+            if child.wait(timeout) is None and timeout:
+                stopped = f"timed out after {format_duration(timeout)}"
+        except KeyboardInterrupt:
+            stopped = "interrupted"
+        if stopped:
+            child.send(signal.SIGINT)
+            child.wait(
+                _GRACE if launch.flags.parallel == 1 and stopped == "interrupted" else _GRACE_IN_PARALLEL
+            )
+    return child.process.returncode, stopped
