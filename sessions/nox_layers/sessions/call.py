@@ -13,7 +13,7 @@ import msgspec
 import nox
 
 from nox_layers.config.model import Layer
-from nox_layers.errors import UserError
+from nox_layers.errors import UserError, nearest
 from nox_layers.evidence.records import Record, Report, Status
 from nox_layers.evidence.summary import explanation
 from nox_layers.evidence.verdict import fails, reasons_to_fail
@@ -69,7 +69,10 @@ class Call:
 
     def jobs(self, name: str) -> list[Job]:
         """The jobs of a layer or a meta-session."""
+        known = [*self.project.layers, *self.project.meta, *META]
         every = [job for layer in self.project.layers.values() for job in jobs_of(layer)]
+        if name not in known and all(name != job.session for job in every):
+            raise UserError(f"there is no layer {name!r}. {nearest(name, known)}")
         names = [member for member in self._members(name) if member not in self._invocation.theirs]
         jobs = {
             job.session: job for member in names for job in every if member in (job.layer.name, job.session)

@@ -1,0 +1,72 @@
+"""Published suites, from their source distributions, and generated ones."""
+
+import html
+import io
+import os
+import re
+import shutil
+import tarfile
+import urllib.parse
+import urllib.request
+
+from measure import NOX, NOXFILE, WORK, Command, write
+from packaging.utils import InvalidSdistFilename, parse_sdist_filename
+from pip._internal.models.index import PyPI
+
+FIVE = ("flask", "click", "attrs", "rich", "networkx")
+
+
+def _download(name):
+    """The newest final release's source distribution, from pip's index."""
+    archive = WORK / "downloads" / f"{name}.tar.gz"
+    if not archive.exists():
+        page = f"{os.environ.get('PIP_INDEX_URL', PyPI.simple_url).rstrip('/')}/{name}/"
+        releases = {}
+        with urllib.request.urlopen(page) as response:
+            for link in re.findall(r'href="([^"#]+\.tar\.gz)(?![^>]*data-yanked)', response.read().decode()):
+                try:
+                    version = parse_sdist_filename(link.rpartition("/")[2])[1]
+                except InvalidSdistFilename:
+                    continue
+                if not version.is_prerelease:
+                    releases[version] = urllib.parse.urljoin(page, html.unescape(link))
+        with urllib.request.urlopen(releases[max(releases)]) as response:
+            archive.parent.mkdir(parents=True, exist_ok=True)
+            archive.write_bytes(response.read())
+    return archive
+
+
+def published(name, purpose, *, fresh=False):
+    """A copy of the project for one benchmark, with the two-line noxfile."""
+    folder = WORK / purpose / name
+    if fresh or not (folder / "noxfile.py").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        with tarfile.open(fileobj=io.BytesIO(_download(name).read_bytes())) as archive:
+            archive.extractall(folder.parent, filter="data")
+            (folder.parent / archive.getnames()[0].partition("/")[0]).rename(folder)
+        write(folder, {"noxfile.py": NOXFILE})
+    return folder
+
+
+def generated(purpose, tests, per_file=100):
+    folder = WORK / purpose / f"generated-{tests}"
+    if not (folder / "noxfile.py").exists():
+        body = "".join(f"def test_{n}():\n    assert {n} + 1 > {n}\n\n\n" for n in range(per_file))
+        files = {f"tests/test_{n}.py": body for n in range(tests // per_file)}
+        write(folder, {**files, "pytest.ini": "[pytest]\ntestpaths = tests\n", "noxfile.py": NOXFILE})
+    return folder
+
+
+def layer_python(folder, layer="unit"):
+    """The interpreter of a layer's virtualenv, installed if need be, to give a peer the same packages."""
+    Command([*NOX, "-s", layer, "--install-only"], folder).run()
+    return folder / ".nox" / layer / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def plain_session(folder, name, command):
+    """A hand-written noxfile whose one session only runs ``command``; returns the nox command for it."""
+    body = f"    session.run(*{list(map(str, command))!r}, *session.posargs, external=True)\n"
+    write(
+        folder, {f"{name}_nox.py": f"import nox\n\n\n@nox.session(python=False)\ndef unit(session):\n{body}"}
+    )
+    return [*NOX, "-f", f"{name}_nox.py", "-s", "unit"]
