@@ -1,0 +1,315 @@
+"""Layers that drive a browser, one job for each browser project."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from nox_layers.config.model import Layer, Platform, Project, Table
+from nox_layers.durations import parse_duration
+from nox_layers.errors import UserError
+from nox_layers.kinds import Kind, server
+from nox_layers.plan.model import Gate, Job, Request
+
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
+    from nox_layers.evidence.records import Record
+    from nox_layers.services.browser_image import Runtime
+    from nox_layers.steps import Proceed
+    from nox_layers.steps.launch import Launch
+
+DEFAULT = "chromium"
+#: A worker with its driver, browser and a small server.
+_WORKER_MEMORY = 600 << 20
+
+
+class BrowserProject(Table, frozen=True):
+    #: Its tests. Without them it runs the tests that no project claims.
+    paths: list[str] = msgspec.field(default_factory=list)
+    browser: Literal["chromium", "firefox", "webkit"] | None = None
+    #: One of Playwright's devices, such as "Pixel 5".
+    device: str | None = None
+    env: dict[str, str] = msgspec.field(default_factory=dict)
+    needs_env: list[str | list[str]] = msgspec.field(default_factory=list)
+    needs_tools: list[str] = msgspec.field(default_factory=list)
+    needs_docker: bool = False
+    platforms: list[Platform] = msgspec.field(default_factory=list)
+
+
+_BUILT_IN = {
+    "chromium": BrowserProject(browser="chromium"),
+    "mobile-chrome": BrowserProject(browser="chromium", device="Pixel 5"),
+    "firefox": BrowserProject(browser="firefox"),
+    "webkit": BrowserProject(browser="webkit"),
+}
+
+
+class WebSocketKeys(Table, frozen=True):
+    #: By default, true for a server that we start.
+    strict: bool | None = None
+    #: The field of a JSON frame that a reply shares with its request.
+    id_field: str | None = None
+    error_field: str = "error"
+    reply_timeout: str | float = "5s"
+
+    def __post_init__(self) -> None:
+        parse_duration(self.reply_timeout)
+
+
+class BrowserKeys(server.ServerKeys, frozen=True):
+    projects: dict[str, BrowserProject] = msgspec.field(default_factory=dict)
+    #: The Chromium to use, in place of Playwright's own or the one on PATH.
+    browser_path: str | None = None
+    websocket: WebSocketKeys = msgspec.field(default_factory=WebSocketKeys)
+    runtime: Literal["host", "docker", "auto"] = "auto"
+    #: An image with nox, nox-layers and the browsers, for the docker runtime.
+    image: str | None = None
+
+
+class E2E(Kind):
+    name = "e2e"
+    keys = BrowserKeys
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("--project", action="append", metavar="NAME", help="run this browser project; may repeat")
+        add("--shards", type=_count, metavar="N", help="run N processes, each with a browser and a server")
+        add("--headed", action="store_true", help="show the browser")
+        add("--ui", action="store_true", help="step through the tests in Playwright's inspector")
+        add("--runtime", choices=["host", "docker", "auto"], help="run here or in the layer's image")
+
+    def split(self, job: Job, request: Request) -> list[Job]:
+        if not job.layer.runs_pytest:
+            return [job]
+        declared, chosen = job.layer.options(BrowserKeys).projects, request.options.get("project") or []
+        known = sorted({*declared, *_BUILT_IN})
+        names = [_known_name(name, known) for name in chosen] or [DEFAULT, *declared]
+        names = list(dict.fromkeys(names))
+        # Naming the layer names none of its several projects. A manual layer, though, runs only when named.
+        named = job.named and bool(chosen or len(names) == 1 or job.layer.manual)
+        return [_part(job, name, named=named) for name in names]
+
+    def packages(self, layer: Layer) -> list[str]:
+        return ["playwright", "pytest-playwright"] if layer.runs_pytest else []
+
+    def gate(self, job: Job, request: Request) -> Gate | None:
+        from nox_layers.services import browser
+
+        if not job.layer.runs_pytest or _runtime(job, request).in_image:
+            return None
+        project, headed = _project(job), _is_headed(request)
+        if project.needs_docker and (closed := _containers().gate(job, request)):
+            return closed
+        if headed and sys.platform == "linux" and not any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY"))):
+            return Gate("no display to show the browser on", "set DISPLAY, or leave out --headed and --ui")
+        if _installed_chromium(job, headed=headed) or browser.may_have_own(str(project.browser), _env(job)):
+            return None
+        return _no_browser(job)
+
+    def bootstrap(self, project: Project, layer: Layer, python: str) -> None:
+        import subprocess
+
+        jobs = self.split(Job(layer=layer), Request(jobs=[])) if layer.runs_pytest else []
+        wanted = {str(_project(job).browser) for job in jobs if not _installed_chromium(job, headed=False)}
+        command = [python, "-m", "playwright", "install", *sorted(wanted)]
+        if wanted and subprocess.run(command, check=False).returncode:
+            raise UserError(f"Playwright could not download its browsers: run {' '.join(command)}")
+
+    def run(self, launch: Launch, proceed: Proceed) -> Record:
+        from nox_layers.services import browser_image
+
+        job, runtime = launch.job, _runtime(launch.job, launch.request)
+        if runtime.why:
+            runtime.announce(launch)
+        record = browser_image.run(launch, runtime) if runtime.in_image else _run_here(launch, proceed)
+        claims = any(project.paths for project in job.layer.options(BrowserKeys).projects.values())
+        found_none = record.status == "empty" and not (record.counts.skipped or launch.request.args)
+        if found_none and claims and job.part and not _is_chosen(launch):
+            record.status, record.remedy = "not-selected", None
+            record.reason = "other projects claim every test"
+        return record
+
+
+def _run_here(launch: Launch, proceed: Proceed) -> Record:
+    if launch.layer.runs_pytest:
+        if closed := _drive_browser(launch):
+            return launch.record("gated", closed.reason, closed.remedy)
+        _pick_tests(launch)
+        _size_workers(launch)
+        if _project(launch.job).needs_docker:
+            return _containers().run(launch, lambda inner: server.with_server(inner, proceed))
+    return server.with_server(launch, proceed)
+
+
+def _count(text: str) -> int:
+    from argparse import ArgumentTypeError
+
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(
+            "write a number of processes, as in --shards 4; for a part of the tests, --shard 1/4"
+        )
+    return int(text)
+
+
+def _known_name(name: str, known: list[str]) -> str:
+    matches = [name] if name in known else [other for other in known if other.lower() == name.lower()]
+    if len(matches) != 1:
+        raise UserError(f"{name!r} is not a browser project. Choose from: {', '.join(known)}.")
+    return matches[0]
+
+
+def _project(job: Job) -> BrowserProject:
+    """As declared, over the built-in project of the same name."""
+    name = job.part or DEFAULT
+    built_in = _BUILT_IN.get(name, _BUILT_IN[DEFAULT])
+    declared = job.layer.options(BrowserKeys).projects.get(name, built_in)
+    return replace(
+        declared, browser=declared.browser or built_in.browser, device=declared.device or built_in.device
+    )
+
+
+def _part(job: Job, name: str, *, named: bool) -> Job:
+    """The project's variables and gates become the layer's own, for this job."""
+    job = replace(job, part=name, named=named)
+    keys, project = job.layer.keys, _project(job)
+    keys = replace(
+        keys,
+        env=keys.env | project.env,
+        needs_env=keys.needs_env + project.needs_env,
+        needs_tools=keys.needs_tools + project.needs_tools,
+        platforms=project.platforms or keys.platforms,
+    )
+    return replace(job, layer=replace(job.layer, keys=keys))
+
+
+def _is_chosen(launch: Launch) -> bool:
+    """The user asked for this project, rather than getting the default."""
+    declared = launch.layer.options(BrowserKeys).projects
+    return bool(launch.request.options.get("project")) or launch.job.part in declared
+
+
+def _is_headed(request: Request) -> bool:
+    return bool(request.options.get("headed") or request.options.get("ui"))
+
+
+def _env(job: Job) -> dict[str, str]:
+    return dict(os.environ) | job.layer.keys.env
+
+
+def _containers() -> Kind:
+    from nox_layers.kinds.containers import KIND
+
+    return KIND
+
+
+def _runtime(job: Job, request: Request) -> Runtime:
+    from nox_layers.services.browser_image import choose
+
+    keys = job.layer.options(BrowserKeys)
+    obstacle = None
+    if _is_headed(request):
+        obstacle = "the browser is to be shown"
+    elif request.meta:
+        obstacle = f"only `nox -s {job.session}` itself uses the image"
+    elif job.layer.runs_pytest and _project(job).needs_docker:
+        obstacle = "the project needs this machine's Docker"
+    return choose(request.options.get("runtime"), keys.runtime, keys.image, obstacle)
+
+
+def _configured_chromium(job: Job) -> str | None:
+    from nox_layers.processes import find_program
+
+    variable = "NOX_LAYERS_BROWSER_PATH"
+    setting = _env(job).get(variable) or job.layer.options(BrowserKeys).browser_path
+    if not setting or _project(job).browser != "chromium":
+        return None
+    if program := find_program(os.path.expanduser(setting), os.environ, job.layer.folder):
+        return program
+    raise UserError(f"{setting} is not a program: correct or remove browser-path, or {variable}")
+
+
+def _installed_chromium(job: Job, *, headed: bool) -> str | None:
+    """One that Playwright did not download."""
+    from nox_layers.services.browser import chromium_on_path
+
+    if _project(job).browser != "chromium":
+        return None
+    return _configured_chromium(job) or chromium_on_path(os.environ, headed=headed)
+
+
+def _no_browser(job: Job) -> Gate:
+    name = _project(job).browser
+    remedy = f"run nox -s bootstrap -- {job.layer.name} (which runs playwright install {name})"
+    if name == DEFAULT:
+        remedy += ", or put chromium on PATH"
+    elif job.part not in job.layer.options(BrowserKeys).projects:
+        remedy = f"add projects.{job.part} = {{}} to the layer and {remedy}"
+    return Gate(f"no {name} browser", remedy)
+
+
+def _drive_browser(launch: Launch) -> Gate | None:
+    from nox_layers.services import browser
+
+    job, keys, headed = launch.job, launch.layer.options(BrowserKeys), _is_headed(launch.request)
+    project, env = _project(job), _env(job)
+    name, executables = str(project.browser), {}
+    for shown in (False, True):
+        is_own = not _configured_chromium(job) and browser.has_own(
+            name, env, launch.virtualenv.python, headed=shown
+        )
+        executables[shown] = None if is_own else _installed_chromium(job, headed=shown)
+        if shown == headed and not (is_own or executables[shown]):
+            return _no_browser(job)
+    rules, is_ours = keys.websocket, bool(keys.serve) and not server.shared_url(launch)
+    launch.plugins["nox_layers.plugin.browser.hooks"] = {
+        "browser": name,
+        "device": project.device,
+        "is_chosen": _is_chosen(launch),
+        "headed": headed,
+        "executable": executables[False],
+        "headed_executable": executables[True],
+        "ffmpeg": browser.ffmpeg(env),
+        "websocket": {
+            "strict": is_ours if rules.strict is None else rules.strict,
+            "id_field": rules.id_field,
+            "error_field": rules.error_field,
+            "reply_timeout": parse_duration(rules.reply_timeout),
+        },
+    }
+    if launch.request.options.get("ui"):
+        launch.env["PWDEBUG"] = "1"
+        launch.args.insert(0, "--capture=no")
+    if launch.virtualenv.has("pytest-playwright-asyncio"):  # The two refuse to load together.
+        launch.args.insert(0, "-pno:playwright")
+    return None
+
+
+def _pick_tests(launch: Launch) -> None:
+    layer = launch.layer
+    paths = {
+        name: [os.path.normpath(layer.folder / path) for path in project.paths]
+        for name, project in layer.options(BrowserKeys).projects.items()
+    }
+    claimed = [path for owned in paths.values() for path in owned]
+    if missing := [path for path in claimed if not os.path.exists(path)]:
+        raise UserError(f"{missing[0]} does not exist: correct the paths in {layer.name}'s projects")
+    if claimed:
+        mine = paths.get(str(launch.job.part), [])
+        launch.plugins["nox_layers.plugin.browser.projects"] = {"paths": mine, "claimed": claimed}
+
+
+def _size_workers(launch: Launch) -> None:
+    workers: dict[str, Any] = launch.plugins.setdefault("nox_layers.plugin.workers", {})
+    workers["memory"] = _WORKER_MEMORY
+    if count := launch.request.options.get("shards"):
+        workers["count"] = count
+    if launch.request.options.get("ui") or (_is_headed(launch.request) and not count):
+        workers["limit"] = 1
+
+
+KIND = E2E()

@@ -1,0 +1,1 @@
+"""Browser layers, on top of pytest-playwright. pytest loads ``hooks`` and ``projects``."""

@@ -1,0 +1,142 @@
+"""Points pytest-playwright at the project's browser and the worker's server, and watches each test."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+from playwright.sync_api import Playwright
+
+from nox_layers.errors import nearest
+from nox_layers.plugin import failures, process
+from nox_layers.plugin.browser import event_loop, patches, proxy, visits
+from nox_layers.plugin.fixtures import server
+
+_BROWSER_FIXTURES = {"playwright", "browser", "context", "page"}
+_OWN_ROUTING = ("--proxy-", "--no-proxy-server", "--host-resolver-rules", "--host-rules")
+_WAY_OUT = (
+    "If it is intended, call web_sockets.expect_error(), or set websocket.strict = false for the layer."
+)
+
+
+def _options() -> dict[str, Any]:
+    return process.options(__name__)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    assert process.settings
+    option, options = config.option, _options()
+    patches.install(_adjust_launch)
+    if not hasattr(option, "browser"):
+        return
+    if options["is_chosen"] or not option.browser:
+        option.browser = [options["browser"]]
+    option.device = options["device"] or option.device
+    if option.output == "test-results":
+        option.output = os.path.join(process.settings.folder, "playwright")
+
+
+def _adjust_launch(engine: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    options, keywords = _options(), dict(keywords)
+    if options["headed"]:
+        keywords["headless"] = False
+    executable = options["headed_executable" if keywords.get("headless") is False else "executable"]
+    if (
+        executable
+        and engine == "chromium"
+        and not (keywords.get("channel") or keywords.get("executable_path"))
+    ):
+        keywords["executable_path"] = executable
+    arguments = list(keywords.get("args") or [])
+    has_proxy = keywords.get("proxy") or any(word.startswith(_OWN_ROUTING) for word in arguments)
+    if engine == "chromium" and not has_proxy:
+        keywords["args"] = [*proxy.switches(server.current_url(), _note), *arguments]
+    return keywords
+
+
+def _note(text: str) -> None:
+    if visit := visits.current:
+        visit.console.append(f"network: {text}")
+
+
+@pytest.fixture(scope="session")
+def delete_output_dir() -> None:
+    """In place of pytest-playwright's, with which every worker that starts empties the output folder."""
+
+
+@pytest.fixture(scope="session")
+def device(request: pytest.FixtureRequest, playwright: Playwright) -> str | None:
+    name: str | None = request.config.getoption("--device")
+    if name and name not in playwright.devices:
+        failures.give_up(
+            request.session, f"{name!r} is not a device of Playwright. {nearest(name, playwright.devices)}"
+        )
+    return name
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    if async_api := sys.modules.get("playwright.async_api"):
+        patches.steer_launches(async_api.BrowserType, _adjust_launch)
+    event_loop.restore()
+    visits.current = visits.Visit(item.nodeid, _options())
+    if _BROWSER_FIXTURES.isdisjoint(getattr(item, "fixturenames", ())):
+        event_loop.release()
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, None, None]:
+    if fixturedef.argname == "base_url" and (url := server.current_url()):
+        request.config.option.base_url = url
+    # pytest reports a failed teardown only after the rest of it has closed the pages.
+    add = request.addfinalizer
+    request.addfinalizer = lambda finalizer: add(_watched(finalizer))
+    yield
+
+
+def _watched(finalizer: Callable[[], object]) -> Callable[[], None]:
+    def run() -> None:
+        __tracebackhide__ = True
+        try:
+            finalizer()
+        except (Exception, pytest.fail.Exception):
+            if visits.current:
+                visits.current.fail()
+            raise
+
+    return run
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call() -> Generator[None, Any, None]:
+    app = server.current()
+    restarts = app.restarts if app else 0
+    outcome = yield
+    if visits.current is None or outcome.excinfo:
+        return
+    if problems := visits.current.sockets.problems(server_restarted=bool(app and app.restarts > restarts)):
+        lines = ["The strict WebSocket check failed:", *(f"  {text}" for text in problems[:20]), _WAY_OUT]
+        outcome.force_exception(pytest.fail.Exception("\n".join(lines), pytrace=False))
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
+    report: pytest.TestReport = (yield).get_result()
+    if (visit := visits.current) is None:
+        return
+    if report.failed:
+        visit.fail()
+        failures.show_end(report, "Browser console", "\n".join(visit.console))
+    if report.when == "teardown":
+        visit.finish()
+        visits.current = None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown() -> None:
+    if visits.current:
+        visits.current.has_run = True

@@ -1,0 +1,167 @@
+"""What the browser did during one test. It is kept only if the test fails."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page, WebError
+from playwright.sync_api._generated import Tracing
+
+from nox_layers.plugin import failures, process
+from nox_layers.plugin.browser import sockets, video
+
+# Taken before ``patches`` wraps them.
+_start_tracing, _stop_tracing = Tracing.start, Tracing.stop
+
+current: Visit | None = None
+#: The contexts that are open, and those of them that we trace. Some outlive a test.
+open_contexts: list[BrowserContext] = []
+traced: dict[Tracing, BrowserContext] = {}
+
+
+class Visit:
+    def __init__(self, test: str, options: dict[str, Any]) -> None:
+        self.test, self._options = test, options
+        self.sockets = sockets.WebSockets(sockets.Rules(**options["websocket"]))
+        self.console: deque[str] = deque(maxlen=2000)
+        self.page_errors: dict[str, None] = {}
+        self.failed = False
+        #: The test's body and its checks are over, so a context that closes now can no longer fail it.
+        self.has_run = False
+        self._files: list[tuple[str, Path]] = []
+        self._folder: Path | None = None
+        self._pictured: list[Page] = []
+        self._saw_browser = bool(open_contexts)
+        for context in open_contexts:
+            for page in context.pages:
+                self.sockets.watch(page)
+            if context.tracing in traced:
+                with contextlib.suppress(Error):
+                    context.tracing.start_chunk(title=test)
+
+    def opened(self, context: BrowserContext) -> None:
+        self._saw_browser = True
+        open_contexts.append(context)
+        context.on("close", _forget)
+        context.on("console", _on_console)
+        context.on("weberror", _on_error)
+        context.on("page", lambda page: current.sockets.watch(page) if current else None)
+        for page in context.pages:
+            self.sockets.watch(page)
+        context.add_init_script(sockets.SCRIPT)
+        _start_tracing(context.tracing, title=self.test, screenshots=True, snapshots=True, sources=True)
+        traced[context.tracing] = context
+
+    def closing(self, context: BrowserContext) -> None:
+        if context not in open_contexts:
+            return
+        is_wanted = self.failed or not self.has_run
+        if is_wanted:
+            self._photograph(context.pages)
+        if traced.pop(context.tracing, None):
+            with contextlib.suppress(Error):
+                _stop_tracing(context.tracing, path=self._file("trace", "zip") if is_wanted else None)
+
+    def closing_page(self, page: Page) -> None:
+        # A test's own `finally` can close its page before we hear of the failure.
+        if self.failed or sys.exc_info()[1]:
+            self._photograph([page])
+
+    def adopt_trace(self, path: Path | str) -> None:
+        """A trace that the project recorded itself stands in for ours."""
+        if self.failed or not self.has_run:
+            shutil.copyfile(path, self._file("trace", "zip"))
+
+    def fail(self) -> None:
+        """Take the screenshots at once, before a fixture's clean-up can change the page."""
+        self.failed = True
+        for context in list(open_contexts):
+            self._photograph(context.pages)
+
+    def finish(self) -> None:
+        self.sockets.forget()
+        for error in self.page_errors:
+            process.finding("page-error", error)
+        if self.failed and self._saw_browser:
+            for tracing in list(traced):
+                with contextlib.suppress(Error):
+                    tracing.stop_chunk(path=self._file("trace", "zip"))
+            failures.keep_text(self.test, "console", "The browser's console", "\n".join(self.console))
+            for kind, file in self._files:
+                if file.exists():
+                    self._keep(kind, file)
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _photograph(self, pages: list[Page]) -> None:
+        for page in pages:
+            if page not in self._pictured:
+                self._pictured.append(page)
+                with contextlib.suppress(Error):
+                    page.screenshot(path=self._file("screenshot", "png"), timeout=5000, scale="css")
+
+    def _file(self, kind: str, suffix: str) -> Path:
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="nox-layers-visit-"))
+        self._files.append((kind, self._folder / f"{len(self._files)}.{suffix}"))
+        return self._files[-1][1]
+
+    def _keep(self, kind: str, file: Path) -> None:
+        path = Path(shutil.move(file, failures.evidence_path(self.test, f"{kind}{file.suffix}")))
+        if kind == "screenshot":
+            failures.announce(kind, "The page when the test failed", path)
+            return
+        failures.announce(kind, self._viewer_command(path), path, quiet=False)
+        if not self._options["ffmpeg"]:
+            process.finding("video", "No video was made: install ffmpeg", quiet=True)
+            return
+        with zipfile.ZipFile(path) as trace:
+            for frames in video.frames_by_page(trace):
+                film = failures.evidence_path(self.test, "video.webm")
+                if problem := video.encode(self._options["ffmpeg"], trace, frames, film):
+                    process.finding("video", f"No video was made: {problem}")
+                else:
+                    failures.announce("video", "The page through the test", film)
+
+    def _viewer_command(self, trace: Path) -> str:
+        assert process.settings
+        root = process.settings.root
+        python, file = (
+            os.path.relpath(p, root) if Path(p).is_relative_to(root) else str(p)
+            for p in (sys.executable, trace)
+        )
+        # Without Playwright's own Chromium, the viewer opens in the user's browser.
+        serve = ["--port", "0"] if self._options["executable"] else []
+        words = [python, "-m", "playwright", "show-trace", *serve, file]
+        return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def _forget(context: BrowserContext) -> None:
+    open_contexts.remove(context)
+    traced.pop(context.tracing, None)
+
+
+def _on_console(message: ConsoleMessage) -> None:
+    if current:
+        text, place = message.text[:2000], message.location
+        if text.startswith(sockets.SIGN):
+            current.sockets.closed_abnormally(text.removeprefix(sockets.SIGN))
+        where = f"  ({place['url']}:{place['lineNumber'] + 1})" if place.get("url") else ""
+        current.console.append(f"{message.type}: {text}{where}")
+
+
+def _on_error(event: WebError) -> None:
+    if current:
+        headline = f"{event.error.name or 'Error'}: {event.error.message}"[:500]
+        current.console.append(f"uncaught: {(event.error.stack or headline)[:2000]}")
+        if len(current.page_errors) < 10:
+            current.page_errors[headline] = None

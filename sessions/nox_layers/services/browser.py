@@ -1,0 +1,74 @@
+"""Finds a browser to drive, and an ffmpeg to make videos with."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+_SHELLS = ("chromium-headless-shell", "chrome-headless-shell")
+_WINDOWED = ("chromium", "chromium-browser", "google-chrome-stable", "google-chrome", "chrome")
+_FIND_PACKAGE = "import importlib.util as u; s = u.find_spec('playwright'); print(s.origin if s else '')"
+
+
+def chromium_on_path(env: Mapping[str, str], *, headed: bool) -> str | None:
+    """The headless shell if it will do, as it opens a page several times faster."""
+    names = _WINDOWED if headed else _SHELLS + _WINDOWED
+    return next(filter(None, (shutil.which(name, path=env.get("PATH")) for name in names)), None)
+
+
+def may_have_own(browser: str, env: Mapping[str, str]) -> bool:
+    """Whether any version of Playwright has installed it. Which version counts, only the virtualenv knows."""
+    return _registry(env) is None or any(_downloads(f"{browser}*", env))
+
+
+def has_own(browser: str, env: Mapping[str, str], python: str, *, headed: bool) -> bool:
+    """Whether the Playwright of ``python`` has installed the build that it wants."""
+    if not may_have_own(browser, env):
+        return False
+    package = _driver_package(python)
+    if not (package / "browsers.json").exists():
+        return False
+    builds = {
+        build["name"]: build for build in json.loads((package / "browsers.json").read_bytes())["browsers"]
+    }
+    shell = f"{browser}-headless-shell"
+    name = shell if shell in builds and not headed else browser
+    prefix, registry = name.replace("-", "_"), _registry(env) or package / ".local-browsers"
+    patterns = [f"{prefix}-{builds[name]['revision']}"]
+    patterns += [f"{prefix}_*_special-{old}" for old in builds[name].get("revisionOverrides", {}).values()]
+    return any(any(registry.glob(f"{pattern}/INSTALLATION_COMPLETE")) for pattern in patterns)
+
+
+def ffmpeg(env: Mapping[str, str]) -> str | None:
+    own = (program for folder in _downloads("ffmpeg*", env) for program in folder.glob("ffmpeg-*"))
+    return next(map(str, own), None) or shutil.which("ffmpeg", path=env.get("PATH"))
+
+
+@functools.cache
+def _driver_package(python: str) -> Path:
+    origin = subprocess.run([python, "-c", _FIND_PACKAGE], capture_output=True, check=False).stdout.strip()
+    return Path(os.fsdecode(origin)).parent / "driver" / "package"
+
+
+def _downloads(pattern: str, env: Mapping[str, str]) -> list[Path]:
+    registry = _registry(env)
+    return [mark.parent for mark in registry.glob(f"{pattern}/INSTALLATION_COMPLETE")] if registry else []
+
+
+def _registry(env: Mapping[str, str]) -> Path | None:
+    """Where Playwright keeps its browsers; ``None`` for inside its own package."""
+    if configured := env.get("PLAYWRIGHT_BROWSERS_PATH"):
+        return None if configured == "0" else Path(configured)
+    if sys.platform == "darwin":
+        cache = Path.home() / "Library" / "Caches"
+    elif sys.platform == "win32":
+        cache = Path(env.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local")
+    else:
+        cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "ms-playwright"

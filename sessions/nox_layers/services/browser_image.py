@@ -1,0 +1,150 @@
+"""Runs a browser job inside the layer's image, so that it renders as it does in CI."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nox_layers.errors import UserError
+
+if TYPE_CHECKING:
+    from nox_layers.evidence.records import Record
+    from nox_layers.services.docker.probe import Probe
+    from nox_layers.steps.launch import Launch
+
+
+@dataclass(frozen=True)
+class Runtime:
+    #: ``None`` for this machine.
+    image: str | None = None
+    #: Empty when there was nothing to choose.
+    why: str = ""
+
+    @property
+    def in_image(self) -> bool:
+        return self.image is not None
+
+    def announce(self, launch: Launch) -> None:
+        from nox_layers.evidence.records import Finding
+        from nox_layers.terminal import say
+
+        text = f"runs in {self.image}" if self.image else "runs on the host"
+        say(f"{launch.job.name} {text}: {self.why}")
+        launch.findings.append(Finding("runtime", f"It {text}: {self.why}", quiet=True))
+
+
+def choose(asked: str | None, configured: str, image: str | None, obstacle: str | None) -> Runtime:
+    """``asked`` comes from the command line. ``obstacle`` is why this job cannot run in an image."""
+    wanted = asked or configured
+    if wanted == "host":
+        return Runtime()
+    if not image:
+        if wanted == "docker":
+            raise UserError(
+                "the docker runtime needs an image: set the layer's `image`, or pass --runtime host"
+            )
+        return Runtime(why="the layer has no image" if asked else "")
+    obstacle = "an image cannot mount a Windows path as it is" if sys.platform == "win32" else obstacle
+    if obstacle:
+        if asked == "docker":
+            raise UserError(f"cannot use the docker runtime, as {obstacle}: pass --runtime host")
+        return Runtime(why=obstacle)
+    found = _probe()
+    if wanted == "auto":
+        return Runtime(image if found.state == "ready" else None, found.text)
+    if not found.available():
+        raise found.error()
+    return Runtime(image, "the runtime is docker")
+
+
+@functools.cache
+def _probe() -> Probe:
+    from nox_layers.services.docker.probe import probe
+
+    return probe()
+
+
+def run(launch: Launch, runtime: Runtime) -> Record:
+    """Run the same job by the image's own nox, and take over its record and evidence."""
+    from nox_layers.services.docker.engine import Engine
+    from nox_layers.terminal import progress
+
+    assert runtime.image
+    assert sys.platform != "win32"
+    root, command = str(launch.project.root), _command(launch)
+    launch.commands.append(command)
+    # The run inside has its own output folder, so it neither reads our caches nor replaces our report.
+    output = launch.cache / "image"
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "report.json").unlink(missing_ok=True)
+    with Engine(_probe().host) as engine:
+        if not engine.has(runtime.image):
+            with progress(f"{launch.job.name}: pulling {runtime.image}"):
+                engine.pull(runtime.image)
+        container = engine.start(
+            runtime.image,
+            command,
+            env=_variables(launch),
+            volumes=[f"{root}:{root}", f"{output}:{launch.project.output}"],
+            working_dir=root,
+            user=f"{os.getuid()}:{os.getgid()}",
+            init=True,
+            shm_size="1g",
+            network_mode="host" if "E2E_BASE_URL" in launch.env else None,
+        )
+        status = container.follow(_pass_on)
+    return _take_record(launch, output, status)
+
+
+def _command(launch: Launch) -> list[str]:
+    from argparse import ArgumentParser
+
+    settled = ArgumentParser(add_help=False, allow_abbrev=False)
+    settled.add_argument("--project")
+    settled.add_argument("--runtime")
+    _, rest = settled.parse_known_args(sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else [])
+    project = ["--project", launch.job.part] if launch.job.part else []
+    # The build has run here already.
+    ours = ["--runtime", "host", *project, *(["--no-build"] if launch.layer.keys.build else [])]
+    return ["nox", "--envdir", ".nox/image", "-s", launch.job.session, "--", *ours, *rest]
+
+
+def _variables(launch: Launch) -> dict[str, str]:
+    needs = [
+        name for need in launch.layer.keys.needs_env for name in ([need] if isinstance(need, str) else need)
+    ]
+    names = [*needs, "CI", "E2E_BASE_URL", "NOX_LAYERS_STRICT"]
+    return {"HOME": "/tmp"} | {name: launch.env[name] for name in names if name in launch.env}
+
+
+def _pass_on(output: bytes) -> None:
+    sys.stdout.buffer.write(output)
+    sys.stdout.flush()
+
+
+def _take_record(launch: Launch, output: Path, status: int) -> Record:
+    import shutil
+
+    import msgspec
+
+    from nox_layers.evidence.records import Report
+
+    try:
+        report = msgspec.json.decode((output / "report.json").read_bytes(), type=Report)
+        (record,) = (record for record in report.layers if record.name == launch.job.name)
+    except (OSError, ValueError, msgspec.DecodeError):
+        reason = f"nox in the image exited with status {status} and left no record"
+        return launch.record("incomplete", reason, "see that the image has nox and nox-layers on its PATH")
+    if record.folder and (inside := output / report.folder / record.folder).exists():
+        shutil.copytree(inside, launch.folder, dirs_exist_ok=True)
+        shutil.rmtree(inside)
+        ours = launch.folder.relative_to(launch.project.output).as_posix()
+        for finding in record.findings:
+            finding.text = finding.text.replace(f"{report.folder}/{record.folder}", ours)
+    record.folder = None
+    launch.commands += record.commands
+    return record

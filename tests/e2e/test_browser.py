@@ -1,0 +1,344 @@
+"""Whole runs with a real Chromium. Each checks many things, as a browser is slow to start."""
+
+import os
+import select
+import shlex
+import signal
+import socket
+import sys
+import zipfile
+from urllib.request import urlopen
+
+import psutil
+import pytest
+
+from harness import is_gone, wait_for
+
+
+def evidence(run, job="e2e[chromium]"):
+    """The files of each test, by its name and then their kind."""
+    record, found = run.layer(job), {}
+    folder = run.root / ".nox/layers" / run.report["folder"] / record["folder"]
+    for finding in record["findings"]:
+        if finding.get("path"):
+            found.setdefault(short(finding["test"]), {})[finding["kind"]] = folder / finding["path"]
+    return found
+
+
+def failures(run):
+    return {short(test["id"]): test["message"] for test in run.layer("e2e[chromium]")["failures"]}
+
+
+def short(test):
+    return test.partition("::")[2].partition("[")[0]
+
+
+def test_each_test_starts_fresh_and_a_login_is_reused(notes):
+    tests = """
+        import asyncio
+        import pytest
+        from playwright.sync_api import expect
+
+        @pytest.fixture(scope="session")
+        def alice(save_login):
+            def log_in(page):
+                page.goto("/")
+                page.get_by_text("Log in").click()
+                expect(page.locator("#user")).to_have_text("alice")
+            return save_login(log_in)
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_fresh(page, app_url, turn):
+            page.goto("/")
+            assert page.url == app_url + "/"
+            assert page.locator("li").all_inner_texts() == ["seeded"]
+            assert page.evaluate("localStorage.length") == 0
+            page.evaluate("localStorage.left = 1")
+            page.get_by_label("Note").fill("mine")
+            page.get_by_text("Add").click()
+            expect(page.locator("li")).to_have_count(2)
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_login(new_context, alice, turn):
+            page = new_context(storage_state=alice).new_page()
+            page.goto("/")
+            assert page.inner_text("#user") == "alice"
+            assert page.locator("li").all_inner_texts() == ["seeded"]
+
+        @pytest.mark.asyncio
+        async def test_asyncio():
+            await asyncio.sleep(0)
+
+        def test_page_by_name(request):
+            request.getfixturevalue("page").goto("/")
+
+        def test_page_again(page):
+            with page.expect_response("**/"):
+                page.goto("/")
+
+        def test_run_is_last():
+            asyncio.run(asyncio.sleep(0))
+    """
+    project = notes("workers = 1", {"tests/test_notes.py": tests, "test-results/mine.txt": "mine"})
+    run = project.nox("-s", "e2e", "--", "-W", "error", "-W", "ignore:Session-scoped fixtures defined as")
+    assert run.code == 0, run
+    assert run.layer("e2e[chromium]")["counts"]["passed"] == 8
+    assert (project.root / "test-results/mine.txt").exists()
+    kept = {path.suffix for path in (project.root / ".nox/layers").rglob("*")}
+    assert not kept & {".png", ".zip", ".webm", ".log"}
+
+
+def test_failures_keep_their_evidence(notes):
+    tests = """
+        import os
+        import pytest
+
+        def add(page, text):
+            page.goto("/")
+            page.get_by_label("Note").fill(text)
+            page.get_by_text("Add").click()
+
+        def test_passes(page):
+            add(page, "earlier")
+            page.evaluate("setTimeout(() => { throw new TypeError('nobody caught me') })")
+            page.wait_for_timeout(20)
+
+        def test_body(page):
+            add(page, "crash")
+            page.evaluate("console.warn('look here')")
+            assert page.locator("li").count() == 2
+
+        def test_worker_dies():
+            os._exit(1)
+
+        @pytest.fixture
+        def broken_setup(page):
+            page.goto("/")
+            raise RuntimeError
+
+        def test_setup(broken_setup): ...
+
+        @pytest.fixture
+        def broken_teardown(page):
+            yield page.goto("/")
+            raise RuntimeError
+
+        def test_teardown(broken_teardown): ...
+
+        def test_own_page(browser, app_url):
+            page = browser.new_page()
+            try:
+                page.goto(app_url)
+                assert False
+            finally:
+                page.close()
+
+        def test_own_trace(page, tmp_path):
+            page.context.tracing.start(screenshots=True, snapshots=True)
+            page.goto("/")
+            page.screenshot()
+            page.context.tracing.stop(path=tmp_path / "own.zip")
+            assert not (tmp_path / "own.zip").exists()
+
+        @pytest.fixture(scope="module")
+        def shared(browser, app_url):
+            with browser.new_context(base_url=app_url) as context:
+                yield context.new_page()
+
+        def test_shared_passes(shared):
+            shared.goto("/")
+
+        def test_shared(shared):
+            add(shared, "shared")
+            assert False
+
+        @pytest.mark.xfail
+        def test_expected(page):
+            assert page.goto("/") is None
+    """
+    run = notes("workers = 2", {"tests/test_notes.py": tests}).nox("-s", "e2e")
+    found = evidence(run)
+    failed = {"test_body", "test_setup", "test_teardown", "test_own_page", "test_own_trace", "test_shared"}
+    assert set(failures(run)) == failed | {"test_worker_dies"}, run
+    assert set(found) == failed
+    for test, files in found.items():
+        assert set(files) == {"trace", "screenshot", "video", "console", "server-log"}, test
+        assert files["screenshot"].read_bytes().startswith(b"\x89PNG")
+        assert files["video"].read_bytes().startswith(b"\x1a\x45\xdf\xa3")
+
+    body = found["test_body"]
+    log = body["server-log"].read_text()
+    assert "the note cannot be saved" in log and "earlier" not in log
+    assert "look here" in body["console"].read_text()
+    assert b'"crash"' in zipfile.ZipFile(body["trace"]).read("trace.trace")
+    assert b'"shared"' in zipfile.ZipFile(found["test_shared"]["trace"]).read("trace.trace")
+    findings = run.layer("e2e[chromium]")["findings"]
+    command = next(
+        item["text"] for item in findings if item["kind"] == "trace" and "test_body" in item["test"]
+    )
+    assert command in run.output
+    assert run.root / shlex.split(command)[-1] == body["trace"]
+    assert "TypeError: nobody caught me" in [
+        item["text"] for item in findings if item["kind"] == "page-error"
+    ]
+
+
+SOCKET_TESTS = """
+    import pytest
+    from playwright.sync_api import expect
+
+    @pytest.fixture
+    def online(page):
+        page.goto("/")
+        expect(page.locator("#state")).to_have_text("online", timeout=60_000)
+        return page
+
+    def test_refused(online):
+        online.evaluate("new Promise(done => new WebSocket(socket.url + '/none').onclose = () => done())")
+"""
+
+
+def test_strict_websockets(notes):
+    tests = """
+    def test_answered(online):
+        online.evaluate("ask('result')")
+
+    def test_error_reply(online):
+        online.evaluate("ask('error')")
+
+    def test_no_reply(online):
+        online.evaluate("ask('silence')")
+
+    def test_handler_crashes(online):
+        online.evaluate("ask('crash')")
+        expect(online.locator("#state")).to_have_text("online 1011", timeout=60_000)
+
+    def test_expected(online, web_sockets):
+        web_sockets.expect_error("got an error")
+        online.evaluate("ask('error')")
+
+    def test_expected_in_vain(online, web_sockets):
+        web_sockets.expect_error("got an error")
+
+    def test_page_moves_on(online):
+        online.evaluate("ask('silence'); new WebSocket(socket.url).close()")
+        online.reload()
+
+    def test_drop(online, web_sockets):
+        web_sockets.drop()
+        expect(online.locator("#state")).to_have_text("online 1006", timeout=60_000)
+
+    def test_restart(online, app_server):
+        app_server.restart()
+        expect(online.locator("#state")).to_contain_text("online 100", timeout=60_000)
+    """
+    keys = 'workers = 1\nwebsocket = { id-field = "id", reply-timeout = "2s" }'
+    run = notes(keys, {"tests/test_sockets.py": SOCKET_TESTS + tests}).nox("-s", "e2e")
+    expected = {
+        "test_refused": "/ws/none: ",
+        "test_error_reply": '{"id": 1, "what": "error"} got an error',
+        "test_no_reply": '{"id": 1, "what": "silence"} got no reply',
+        "test_handler_crashes": "closed abnormally, with code 1011",
+        "test_expected_in_vain": "was expected, and none came",
+    }
+    found = failures(run)
+    assert set(found) == set(expected), run
+    for test, words in expected.items():
+        assert words in found[test] and "websocket.strict = false" in found[test]
+
+
+def test_a_running_server_is_shared_and_others_are_out_of_reach(notes, tmp_path):
+    from nox_layers.services.lifecycle import Service, free_port
+
+    tests = """
+    def test_not_reset(page, app_url):
+        page.goto("/")
+        assert page.locator("li").all_inner_texts() == ["seeded", "kept"]
+
+    def test_guard(page):
+        with pytest.raises(Exception, match="ERR_SOCKS"):
+            page.goto(DECOY)
+
+    def test_stub(page):
+        import http.server, threading
+        with http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as stub:
+            threading.Thread(target=stub.serve_forever, daemon=True).start()
+            assert page.goto(f"http://localhost:{stub.server_port}").status == 501
+            stub.shutdown()
+
+    def test_needs_its_own(app_server): ...
+    """
+    port = free_port()
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        address = f"127.0.0.1:{decoy.getsockname()[1]}"
+        project = notes(
+            "workers = 1",
+            {"tests/test_it.py": SOCKET_TESTS + tests.replace("DECOY", repr(f"http://{address}"))},
+        )
+        env = project.env | {"NOTES_DB": str(tmp_path / "notes.db")}
+        project.run("python", "notes_app.py", "seed", env=env)
+        command = [sys.executable, "notes_app.py", str(port)]
+        with Service("notes", command, env=env, cwd=project.root, log=tmp_path / "log") as service:
+            service.ready(lambda: urlopen(f"http://127.0.0.1:{port}/notes", b"text=kept").close() or True, 60)
+            run = project.nox("-s", "e2e", env={"E2E_BASE_URL": f"http://127.0.0.1:{port}/"})
+        assert not select.select([decoy], [], [], 0)[0]
+    assert run.code == 0, run
+    assert run.layer("e2e[chromium]")["counts"] == {"passed": 4, "failed": 0, "skipped": 1, "not_run": 0}
+    assert address in run.output and "never reset" in run.output
+
+
+def test_projects(notes):
+    keys = """
+        workers = 1
+        projects.mobile-chrome = {}
+        projects.routing = { paths = ["tests/routing"], env = { TITLE = "Routed" } }
+        projects.auth = { paths = ["tests/test_auth.py"], needs-env = ["NOTES_ABSENT"] }
+    """
+    visit = """
+        def test_it(page):
+            page.goto("/")
+            print("saw", __name__, page.inner_text("h1"), page.evaluate("innerWidth"), file=open("seen", "a"))
+    """
+    files = {"tests/test_main.py": visit, "tests/routing/test_route.py": visit, "tests/test_auth.py": "1 / 0"}
+    project = notes(keys, files)
+    run = project.nox("-s", "e2e")
+    assert run.code == 0, run
+    assert {name: status for name, status in run.statuses.items() if "[" in name} == {
+        "e2e[chromium]": "passed",
+        "e2e[mobile-chrome]": "passed",
+        "e2e[routing]": "passed",
+        "e2e[auth]": "gated",
+    }
+    assert sorted((project.root / "seen").read_text().splitlines()) == [
+        "saw test_main Notes 1280",
+        "saw test_main Notes 393",
+        "saw test_route Routed 1280",
+    ]
+    run = project.nox("-s", "e2e", "--", "--project", "routing", "--project", "auth")
+    assert run.code != 0 and "NOTES_ABSENT" in run.output, run
+    assert run.statuses["e2e[routing]"] == "passed" and "e2e[chromium]" not in run.statuses
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_nothing_outlives_the_run(notes, name):
+    tests = """
+        import os, pytest
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_waits(page, turn):
+            page.goto("/")
+            open(f"started-{turn}", "w").close()
+            page.wait_for_timeout(600_000)
+    """
+    project = notes("", {"tests/test_wait.py": tests})
+    nox = project.start("-s", "e2e", "--", "--shards", "2", start_new_session=True)
+    try:
+        wait_for(lambda: len(list(project.root.glob("started-*"))) == 2, 120)
+        started = {child.pid: " ".join(child.cmdline()) for child in psutil.Process(nox.pid).children(True)}
+    finally:
+        os.killpg(nox.pid, signal.Signals[name])
+    assert sum("notes_app.py" in command for command in started.values()) == 2
+    assert any("--remote-debugging-pipe" in command for command in started.values())
+    assert project.finish(nox).code != 0
+    wait_for(lambda: all(map(is_gone, started)))

@@ -1,0 +1,229 @@
+"""The app server, as a service of a layer with no browser."""
+
+import http.server
+import json
+import os
+import sys
+import threading
+
+import pytest
+
+from harness import is_gone, wait_for
+
+APP = """
+    import atexit, http.server, json, os, sys
+
+    hits = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/exit":
+                os._exit(3)
+            hits.append(self.path)
+            self.send_response(404 if self.path == "/absent" else 200)
+            self.end_headers()
+            facts = {"pid": os.getpid(), "args": sys.argv[1:], "env": dict(os.environ), "hits": hits}
+            self.wfile.write(json.dumps(facts).encode())
+
+        def do_POST(self):
+            hits.clear()
+            self.send_response(204)
+            self.end_headers()
+
+    atexit.register(lambda: open(f"ended-{os.getpid()}", "w").close())
+    open(f"started-{os.getpid()}", "w").close()
+    http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+CONFTEST = """
+    import json, urllib.request, pytest
+
+    @pytest.fixture
+    def get(app_url):
+        def get(path="/"):
+            with urllib.request.urlopen(app_url + path) as response:
+                return json.load(response)
+        return get
+"""
+TWO_TESTS = "def test_one(get): get()\ndef test_two(get): get()\n"
+
+
+def served(project, keys, tests=TWO_TESTS, app=APP):
+    layer = f'[tool.nox-layers.layers.api]\npaths = ["tests"]\nservices = ["server"]\n{keys}'
+    files = {
+        "pyproject.toml": layer,
+        "app.py": app,
+        "tests/conftest.py": CONFTEST,
+        "tests/test_api.py": tests,
+    }
+    return project.write(files)
+
+
+def pids(project, event):
+    return {int(path.name.partition("-")[2]) for path in project.root.glob(f"{event}-*")}
+
+
+def test_each_worker_has_its_own(project):
+    keys = """
+        workers = 2
+        serve = ["python", "app.py", "{port}", "{ports.first}", "{ports.last}", "{work_dir}", "{db_path}"]
+    """
+    tests = """
+        import json, os, time, pytest
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_it(get, app_url, turn):
+            facts = get()
+            assert facts["env"]["APP_URL"] == os.environ["APP_URL"] == app_url
+            with open(f"facts-{turn}", "w") as file:
+                json.dump([*facts["args"], facts["env"]["HOME"]], file)
+            while not os.path.exists(f"facts-{3 - turn}"):
+                time.sleep(0.01)
+    """
+    run = served(project, keys + 'timeout = "2m"', tests).nox("-s", "api")
+    assert run.code == 0, run
+    first, second = (json.loads((project.root / f"facts-{turn}").read_text()) for turn in (1, 2))
+    assert not set(first) & set(second)
+    assert [int(port) - int(first[0]) for port in first[:3]] == [0, 1, 10]
+    assert not any(map(os.path.exists, first[3:]))
+    assert pids(project, "ended") == pids(project, "started") != set()
+
+
+def test_restarts_and_resets(project):
+    tests = """
+        import pytest
+
+        def test_restart(get, app_server):
+            before = get()
+            app_server.restart(env={"MODE": "b at {port}"}, args=["--fast"])
+            after = get("/marked")
+            assert after["pid"] != before["pid"]
+            assert (after["env"]["MODE"], after["args"]) == (f"b at {app_server.port}", ["--fast"])
+            assert "GET /marked" in app_server.log()
+
+        def test_as_usual_again(get, app_server):
+            facts = get("/usual")
+            assert ("MODE" in facts["env"], facts["args"], facts["hits"]) == (False, [], ["/usual"])
+            assert "/marked" not in app_server.log()
+
+        def test_reset_url(get):
+            assert get()["hits"] == ["/"]
+
+        class TestWider:
+            @pytest.fixture(scope="class", autouse=True)
+            @classmethod
+            def other(cls, app_server):
+                app_server.restart(env={"MODE": "c"})
+
+            @pytest.mark.parametrize("turn", [1, 2])
+            def test_holds(self, get, turn):
+                assert get()["env"]["MODE"] == "c"
+
+        def test_it_exits(get, app_server):
+            assert "MODE" not in get()["env"]
+            with pytest.raises(OSError):
+                get("/exit")
+            while app_server.app.running:
+                pass
+
+        def test_it_is_back(get):
+            get()
+    """
+    keys = 'workers = 1\nserve = ["python", "app.py"]\nreset-url = "/reset"\nready = "/"'
+    run = served(project, keys, tests).nox("-s", "api")
+    assert run.code == 0, run
+    assert "ended during this test" in run.output
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("""serve = ["python", "-c", "print('no such table'); exit(3)"]""", ["status 3", "no such table"]),
+        (
+            'serve = ["python", "app.py"]\nready = "/absent"\nready-timeout = "4s"',
+            ["answered 404", "GET /absent"],
+        ),
+        ("""serve = ["python", "app.py"]\nseed = ["python", "-c", "1 / 0"]""", ["seed", "ZeroDivisionError"]),
+        ('serve = ["no-such-server"]', ["cannot run 'no-such-server'"]),
+    ],
+    ids=["exits", "never-ready", "seed-fails", "absent"],
+)
+def test_a_broken_server_fails_the_layer_once(project, keys, words):
+    run = served(project, keys).nox("-s", "api")
+    record = run.layer("api")
+    assert (run.code, record["status"], record["counts"]["passed"]) == (1, "failed", 0), run
+    assert record["counts"]["failed"] == 1
+    assert words[0] in record["reason"] and words[-1] in run.output
+    assert all(map(is_gone, pids(project, "started")))
+
+
+def test_a_healthy_stranger_on_our_port_is_never_tested(project):
+    app = "import os, time\nopen(f'port-{os.environ[\"PORT\"]}', 'w').close()\ntime.sleep(600)"
+    nox = served(project, 'workers = 1\nserve = ["python", "app.py"]\nready = "/"', app=app).start(
+        "-s", "api"
+    )
+    requests = []
+
+    class Healthy(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *args):
+            requests.append(self.path)
+
+    with http.server.HTTPServer(("127.0.0.1", *wait_for(lambda: pids(project, "port"))), Healthy) as stranger:
+        threading.Thread(target=stranger.serve_forever, daemon=True).start()
+        run = project.finish(nox)
+        stranger.shutdown()
+    assert run.code != 0 and "another program listens there" in run.output, run
+    assert not requests
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sh and setsid")
+@pytest.mark.parametrize("shell", ["python app.py; true", "setsid python app.py &"])
+def test_a_server_behind_a_shell_is_ended_gently(project, shell):
+    # A background job ignores Ctrl-C, so it is SIGTERM that ends that one.
+    app = "\n    import signal\n    signal.signal(signal.SIGTERM, lambda *_: exit())" + APP
+    run = served(project, f'serve = ["sh", "-c", "{shell}"]', app=app).nox("-s", "api")
+    assert run.code == 0, run
+    assert pids(project, "ended") == pids(project, "started") != set()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_deaf_server_that_floods_is_drained_and_ended(project):
+    app = """
+    import signal, threading, time
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    def flood():
+        for _ in range(40):
+            print("x" * 2**20)
+        open("flooded", "w").close()
+
+    threading.Thread(target=flood).start()
+    """
+    tests = """
+        import os, time
+
+        def test_it(get, app_server):
+            while not os.path.exists("flooded") or app_server.app.log.path.stat().st_size > 2**24:
+                time.sleep(0.05)
+            get("/last")
+            assert False
+    """
+    run = served(project, 'workers = 1\ntimeout = "2m"\nserve = ["python", "app.py"]', tests, app + APP).nox(
+        "-s", "api"
+    )
+    (log,) = project.root.rglob("server-log.txt")
+    assert log.stat().st_size < 1.1 * 2**20 and "GET /last" in log.read_text(), run
+    assert all(map(is_gone, pids(project, "started")))
+
+
+def test_a_command_layer_gets_a_server(project):
+    fetch = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).status, 'from the app')"
+    layer = f"""
+        [tool.nox-layers.layers.web]
+        services = ["server"]
+        serve = ["python", "app.py"]
+        command = ["python", "-c", "{fetch}", "{{app_url}}"]
+    """
+    run = project.write({"pyproject.toml": layer, "app.py": APP}).nox("-s", "web")
+    assert run.code == 0 and "200 from the app" in run.output, run
+    assert pids(project, "ended") == pids(project, "started")
