@@ -35,7 +35,7 @@ def install(source):
 def outcomes(command, folder):
     junit = folder.parent / f"{folder.name}.xml"
     junit.unlink(missing_ok=True)
-    Command([*command, f"--junitxml={junit}"], folder, codes=(0, 1)).run()
+    Command([*command, f"--junitxml={junit}"], folder, codes=(0, 1, 5)).run()
     return {
         f"{case.get('classname')}::{case.get('name')}": sorted(
             {child.tag for child in case} & {"failure", "error", "skipped"}
@@ -46,7 +46,7 @@ def outcomes(command, folder):
 
 def main():
     parser = argparse.ArgumentParser("nox -s compat --", description=__doc__)
-    parser.add_argument("--suites", nargs="+", default=FIVE, metavar="NAME")
+    parser.add_argument("--suites", nargs="+", default=[*FIVE, "rich"], metavar="NAME_OR_PATH")
     parser.add_argument("--modes", nargs="+", default=["one", "fork", "spawn"], choices=MODES)
     parser.add_argument("--sources", nargs="+", default=["wheel", "git"], choices=["wheel", "git"])
     options = parser.parse_args()
@@ -68,12 +68,12 @@ def main():
             different = sorted(test for test in expected | actual if expected.get(test) != actual.get(test))
             ran_as = layer["details"].get("workers", {}).get("mode", "one")
             print(
-                f"{name:10}{source:6}{mode:8}ran as {ran_as:6}{layer['status']:8}",
+                f"{folder.name:12}{source:6}{mode:8}ran as {ran_as:6}{layer['status']:8}",
                 f"{len(expected):6} tests, {len(different)} differ",
                 flush=True,
             )
             for test in different[:10]:
                 print(f"    {test}: pytest {expected.get(test, 'absent')}, ours {actual.get(test, 'absent')}")
-            red = any({"failure", "error"} & set(tags) for tags in expected.values())
-            differing += len(different) + (not expected) + (red == (layer["status"] == "passed"))
+            red = not expected or any({"failure", "error"} & set(tags) for tags in expected.values())
+            differing += len(different) + (red == (layer["status"] == "passed"))
     return differing

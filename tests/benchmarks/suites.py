@@ -1,19 +1,20 @@
 """Published suites, from their source distributions, and generated ones."""
 
 import html
-import io
 import os
 import re
 import shutil
 import tarfile
 import urllib.parse
 import urllib.request
+from pathlib import Path
 
 from measure import NOX, NOXFILE, WORK, Command, write
 from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from pip._internal.models.index import PyPI
 
-FIVE = ("flask", "click", "attrs", "rich", "networkx")
+#: rich's source distribution holds no tests, so jinja2 stands in for it wherever something is timed.
+FIVE = ("flask", "click", "attrs", "jinja2", "networkx")
 
 
 def _download(name):
@@ -37,13 +38,16 @@ def _download(name):
 
 
 def published(name, purpose, *, fresh=False):
-    """A copy of the project for one benchmark, with the two-line noxfile."""
-    folder = WORK / purpose / name
+    """A copy of the project for one benchmark, with the two-line noxfile. A path names a local project."""
+    folder = WORK / purpose / (f"local-{Path(name).name}" if os.path.dirname(name) else name)
     if fresh or not (folder / "noxfile.py").exists():
         shutil.rmtree(folder, ignore_errors=True)
-        with tarfile.open(fileobj=io.BytesIO(_download(name).read_bytes())) as archive:
-            archive.extractall(folder.parent, filter="data")
-            (folder.parent / archive.getnames()[0].partition("/")[0]).rename(folder)
+        if os.path.dirname(name):
+            shutil.copytree(name, folder, ignore=shutil.ignore_patterns(".nox", ".venv"))
+        else:
+            with tarfile.open(_download(name)) as archive:
+                archive.extractall(folder.parent, filter="data")
+                (folder.parent / archive.getnames()[0].partition("/")[0]).rename(folder)
         write(folder, {"noxfile.py": NOXFILE})
     return folder
 
