@@ -1,0 +1,88 @@
+"""Gives each process of a layer its own database, before the project is imported."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+# Loaded here because the server is starting meanwhile.
+import pytest
+
+from nox_layers.errors import UserError
+from nox_layers.plugin import pools, process
+from nox_layers.plugin.isolation import allow
+from nox_layers.services.postgres.address import Address
+from nox_layers.services.postgres.client import Line
+
+
+class Database:
+    """This worker's database."""
+
+    def __init__(self, socket: str, worker: str) -> None:
+        self._line = Line(socket)
+        self.address = Address(**self._line.ask("lease", worker=worker))
+        self.dsn = self.address.url()
+
+    def reset(self, *, after_test: bool = False) -> None:
+        """Undo every write. ``after_test`` also drops the databases that were made since the last reset."""
+        pools.watch()
+        pools.renew(self._line.ask("reset", self._tidy, after_test=after_test))
+
+    def snapshot(self) -> None:
+        """Take the present state as the one to reset to."""
+        self._line.ask("snapshot", self._tidy)
+
+    @contextlib.contextmanager
+    def empty(self) -> Iterator[str]:
+        """The URL of a second, empty database; or of a schema, where we may not create a database."""
+        made = self._line.ask("create_empty")
+        try:
+            yield Address(**made).url()
+        finally:
+            self._line.ask("drop_empty", address=made)
+
+    def _tidy(self, work: dict[str, str]) -> list[str]:
+        return pools.tidy(work, self.address.port)
+
+    def close(self) -> None:
+        self._line.close()
+
+
+_current: Database | None = None
+
+
+def begin(name: str, options: dict[str, Any]) -> None:
+    global _current
+    if _current:
+        _current.close()  # Only this fork's copy of the line.
+    try:
+        _current = Database(options["socket"], name)
+    except UserError as error:
+        process.finding("postgres", str(error), fails=True)
+        raise SystemExit(f"nox-layers: {error}") from None
+    address = _current.address
+    allow(os.environ, *address.endpoints)
+    process.export(address.variables(options["schemes"]), address.placeholders())
+
+
+def current() -> Database | None:
+    """``None`` if the layer has no PostgreSQL."""
+    return _current
+
+
+def database(config: pytest.Config | None = None) -> Database:
+    """For a fixture that cannot do without: it fails the test with the remedy."""
+    if _current:
+        return _current
+    if process.settings:
+        remedy = f'set services = ["postgres"] under [tool.nox-layers.layers.{process.settings.layer}]'
+        pytest.fail(
+            f"this layer has no PostgreSQL: move the test to one that has, or {remedy}", pytrace=False
+        )
+    pytest.fail(
+        "plain pytest starts no PostgreSQL, since the app would already have read its usual address: "
+        "run this test's layer, as in `nox -s postgres -- -k NAME`",
+        pytrace=False,
+    )

@@ -1,0 +1,156 @@
+"""Prepared clusters, kept between runs for as long as all that they were made from stays the same."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from nox_layers.files import locked
+from nox_layers.plugin import migrating
+from nox_layers.processes import find_program
+from nox_layers.services.postgres.client import Spec
+from nox_layers.services.postgres.inputs import read_trace
+from nox_layers.services.scratch import remove
+from nox_layers.terminal import say
+from nox_layers.tree import digest, hash_files, list_files, read_cache, write_cache
+
+#: Written last: a folder without it is half built.
+_MANIFEST = "manifest.json"
+_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_PASSING_VARIABLES = re.compile(r"_|OLDPWD|PWD|SHLVL|(NOX|PYTEST)_.*")
+_PSQL_READS_MORE = re.compile(rb"\\(i|ir|include\w*|copy|set|getenv)\s|\\!")
+
+
+class _InUse(Exception):
+    pass
+
+
+class Cache:
+    def __init__(self, folder: Path, root: Path, spec: Spec, key: str, max_age: float) -> None:
+        self._folder, self._root, self._spec, self._key, self._max_age = folder, root, spec, key, max_age
+
+    @contextlib.contextmanager
+    def template(self, build: Callable[[Path], object]) -> Iterator[Path]:
+        """A complete, current cluster, which no other run removes meanwhile."""
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.ExitStack() as using:
+            with locked(self._folder / "lock", on_wait=lambda: say("waiting for another run's migrations")):
+                folders = [path for path in self._folder.iterdir() if path.is_dir()]
+                current = next(filter(self._is_current, folders), None)
+                for stale in set(folders) - {current}:
+                    _remove_unless_used(stale)
+                current = current or self._build(build)
+                using.enter_context(locked(current / "lock", shared=True))
+            yield current
+
+    def _is_current(self, folder: Path) -> bool:
+        manifest: dict[str, Any] = read_cache(folder / _MANIFEST)
+        return (
+            manifest.get("key") == self._key
+            # Seed rows may hold the time at which they were made.
+            and 0 <= time.time() - manifest["built"] < self._max_age
+            and manifest["state"] == self._state(manifest["inputs"])
+            and manifest["files"] == _count_files(folder / "data")
+        )
+
+    def _build(self, build: Callable[[Path], object]) -> Path:
+        folder, started = self._folder / os.urandom(6).hex(), time.time()
+        folder.mkdir()
+        inputs = self._known_inputs()
+        # Before the build where we can, so that an edit during it is noticed next time.
+        state = self._state(inputs) if inputs is not None else None
+        try:
+            build(folder)
+        except BaseException:
+            remove(folder)
+            raise
+        if inputs is None:
+            inputs = self._traced_inputs()
+            paths = [*inputs.get("read", []), *(self._project_files() if "project" in inputs else [])]
+            edited = any(os.path.isfile(path) and os.stat(path).st_mtime > started for path in paths)
+            state = None if edited else self._state(inputs)
+        manifest = {"key": self._key, "built": started, "inputs": inputs, "state": state}
+        write_cache(folder / _MANIFEST, manifest | {"files": _count_files(folder / "data")})
+        return folder
+
+    def _schema_inputs(self) -> dict[str, list[str]]:
+        schema = self._spec.schema
+        with contextlib.suppress(OSError):
+            if schema and _PSQL_READS_MORE.search(Path(schema).read_bytes()):
+                return {"read": [schema], "project": []}
+        return {"read": [schema] if schema else []}
+
+    def _known_inputs(self) -> dict[str, list[str]] | None:
+        """``None`` if only running ``migrate`` can tell."""
+        spec = self._spec
+        if not spec.migrate:
+            return self._schema_inputs()
+        if _is_python(find_program(spec.migrate[0], spec.env, spec.cwd)):
+            return None
+        return self._schema_inputs() | {"project": [], "variables": [migrating.EVERY]}
+
+    def _traced_inputs(self) -> dict[str, list[str]]:
+        trace, inputs = read_trace(self._spec.env[migrating.VARIABLE]), self._schema_inputs()
+        scratch = os.path.dirname(os.path.dirname(self._spec.env[migrating.VARIABLE]))
+        passing = (scratch + os.sep, "/proc/", "/sys/", "/dev/", str(self._folder.parents[2]) + os.sep)
+        for kind in ("read", "listed", "searched"):
+            inputs[kind] = sorted(
+                {*inputs.get(kind, []), *(p for p in trace.get(kind, ()) if not p.startswith(passing))}
+            )
+        inputs["variables"] = sorted(trace.get("variables", ()))
+        if not trace or trace["programs"]:
+            inputs |= {"project": [], "variables": [migrating.EVERY]}
+        return inputs
+
+    def _project_files(self) -> list[str]:
+        return [str(self._root / name) for name in list_files(self._root) if not _TEST_FILE.search(name)]
+
+    def _state(self, inputs: dict[str, list[str]]) -> str:
+        files = inputs["read"] + (self._project_files() if "project" in inputs else [])
+        names = inputs.get("variables", [])
+        names = list(os.environ) if migrating.EVERY in names else names
+        return digest(
+            [
+                hash_files(self._root, files, self._folder / "hashes.json"),
+                [os.path.isdir(path) for path in inputs["read"]],
+                [_listing(path, "") for path in inputs.get("listed", [])],
+                [_listing(path, ".py") for path in inputs.get("searched", [])],
+                {name: os.environ.get(name) for name in names if not _PASSING_VARIABLES.fullmatch(name)},
+            ]
+        )
+
+
+def _is_python(program: str | None) -> bool:
+    if program is None or os.path.basename(program).startswith("python"):
+        return True
+    with open(program, "rb") as file:
+        # Installers wrap an interpreter with an awkward path in a line of shell.
+        return bool(re.match(rb"#!.*python|#!/bin/sh\n'''exec'", file.read(500)))
+
+
+def _listing(folder: str, suffix: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        names = (name for name in os.listdir(folder) if name.endswith(suffix))
+        return sorted(name for name in names if name != "__pycache__" and not _TEST_FILE.search(name))
+    return []
+
+
+def _count_files(cluster: Path) -> list[int]:
+    """Tools that save and restore caches may drop the empty folders, which the server needs."""
+    found = [len(files) for _, _, files in os.walk(cluster)]
+    return [len(found), sum(found)]
+
+
+def _remove_unless_used(folder: Path) -> None:
+    def give_up() -> None:
+        raise _InUse
+
+    with contextlib.suppress(_InUse):
+        with locked(folder / "lock", on_wait=give_up):
+            (folder / _MANIFEST).unlink(missing_ok=True)
+        remove(folder)

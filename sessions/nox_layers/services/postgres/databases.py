@@ -1,0 +1,74 @@
+"""Creates, replaces and drops whole databases."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import threading
+
+from nox_layers.services.postgres.address import Address
+from nox_layers.services.postgres.sessions import Sessions
+from nox_layers.services.postgres.sql import Error, Sql, literal, name
+
+_BACKLOG = 4
+
+
+class Databases:
+    """``prefix`` starts the name of each that we make. ``server`` names a database that stays."""
+
+    def __init__(self, server: Address, prefix: str, *, durable: bool) -> None:
+        self._server, self._prefix, self._durable = server, prefix, durable
+        self._trash: queue.Queue[str] = queue.Queue(_BACKLOG)
+        self._dropping = threading.Lock()
+
+    def new_name(self) -> str:
+        return f"{self._prefix}_{os.urandom(4).hex()}"
+
+    def clone(self, admin: Sql, template: str, database: str) -> None:
+        # Copying files forces checkpoints, which are free only without fsync.
+        strategy = "strategy file_copy" if admin.version >= 15 and not self._durable else ""
+        admin.run(f"create database {name(database)} template {name(template)} {strategy}")
+
+    def discard(self, admin: Sql, database: str) -> None:
+        """Free the name now. A drop waits for a checkpoint, so it happens off the test's path."""
+        trash = self.new_name()
+        admin.run(f"alter database {name(database)} rename to {trash}")
+        self._trash.put(trash)
+        threading.Thread(target=self._drop_next, daemon=True).start()
+
+    def _drop_next(self) -> None:
+        with self._dropping:
+            trash = self._trash.get()
+            # What cannot be dropped now goes when the job ends.
+            with contextlib.suppress(Error), Sql(self._server) as admin:
+                drop(admin, trash)
+            self._trash.task_done()
+
+    def wait(self) -> None:
+        self._trash.join()
+
+
+def remove(admin: Sql, address: Address) -> None:
+    """Drop a database, or only the schema if the address has one, whatever is still open in it."""
+    prepared = admin.run(f"select 1 from pg_prepared_xacts where database = {literal(address.database)}")
+    if address.schema or prepared:
+        with contextlib.suppress(Error), Sql(address) as inside:
+            sessions, database = Sessions(inside, address), oid(admin, address.database)
+            sessions.end_all(database)
+            sessions.roll_back_prepared(database, inside)
+    if address.schema:
+        admin.run(f"drop schema if exists {address.schema} cascade")
+    else:
+        drop(admin, address.database)
+
+
+def drop(admin: Sql, database: str) -> None:
+    admin.run("set statement_timeout = '2min'")
+    if admin.run(f"select datistemplate from pg_database where datname = {literal(database)}") == "t":
+        admin.run(f"alter database {name(database)} is_template false")
+    admin.run(f"drop database if exists {name(database)} with (force)")
+
+
+def oid(admin: Sql, database: str) -> int:
+    return int(admin.run(f"select oid from pg_database where datname = {literal(database)}") or 0)

@@ -1,0 +1,94 @@
+"""Ends what other sessions left open in a database, and spares the idle ones that pools hold."""
+
+from __future__ import annotations
+
+import json
+import time
+
+from nox_layers.errors import UserError
+from nox_layers.services.lifecycle import poll
+from nox_layers.services.postgres.address import Address
+from nox_layers.services.postgres.client import Tidy
+from nox_layers.services.postgres.sql import Sql, literal
+
+#: For a session that is just closing, and then for an app server's request that is under way.
+_MOMENT, _PATIENCE = 0.005, 0.5
+
+_PREPARE = """
+prepare sessions(oid, int) as
+  select json_object_agg(pid, state is distinct from 'idle' or pid in (select pid from pg_lock_status()))
+  from pg_stat_get_activity(null)
+  where datid = $1 and pid not in ($2, pg_backend_pid())
+    and backend_type in ('client backend', 'walsender') {ours};
+prepare prepared(oid) as select json_agg(gid) from pg_prepared_xact() p where dbid = $1 {ours_prepared}
+"""
+
+# In a shared database, ours are the sessions that carry our name or hold a lock in our schema.
+_LOCKS = "from pg_locks l join pg_class c on c.oid = l.relation where relnamespace = to_regnamespace({0})"
+
+
+class Sessions:
+    def __init__(self, admin: Sql, address: Address) -> None:
+        self._admin = admin
+        #: The sessions at the last look, and at the end of the last reset.
+        self._present: set[str] = set()
+        self._old: set[str] = set()
+        ours = ours_prepared = ""
+        if address.schema:
+            schema = literal(address.schema)
+            locks = _LOCKS.format(schema)
+            ours = f"and usesysid = user::regrole and (application_name = {schema}"
+            ours += f" or pid in (select l.pid {locks}))"
+            ours_prepared = (
+                "and transaction in (select transactionid from pg_locks"
+                f" where virtualtransaction in (select virtualtransaction {locks}))"
+            )
+        admin.run(_PREPARE.format(ours=ours, ours_prepared=ours_prepared))
+
+    def _look(self, database: int, own: int) -> dict[str, bool]:
+        """Whether each session is busy: at work, in a transaction, or holding a lock."""
+        found: dict[str, bool] = json.loads(self._admin.run(f"execute sessions({database}, {own})") or "{}")
+        self._present = set(found)
+        return found
+
+    def quieten(self, database: int, work: Sql, tidy: Tidy) -> bool:
+        """Leave no transaction or lock. Returns whether that took ending a session."""
+
+        def busy() -> list[str]:
+            return [pid for pid, is_busy in self._look(database, work.pid).items() if is_busy]
+
+        self._old, ended = self._present, False
+        if not poll(lambda: not busy(), _MOMENT):
+            tidy(dict.fromkeys(busy(), "select pg_advisory_unlock_all()"))
+            if not poll(lambda: not busy(), _PATIENCE):
+                ended = True
+                self._end(busy(), database, work.pid)
+        self.roll_back_prepared(database, work)
+        return ended
+
+    def roll_back_prepared(self, database: int, work: Sql) -> None:
+        for name in json.loads(self._admin.run(f"execute prepared({database})") or "[]"):
+            work.run(f"rollback prepared {literal(name)}")
+
+    def lasting(self, database: int, own: int) -> list[str]:
+        """The sessions that stay connected, as a pool's do."""
+        poll(lambda: not self._look(database, own), 4 * _MOMENT)
+        return list(self._look(database, own))
+
+    def refresh(self, database: int, own: int, tidy: Tidy, settings: dict[str, str | None]) -> None:
+        """Sessions opened while a test's setting was in force still have it."""
+        calls = ",".join(f"set_config({literal(k)}, {literal(v or '')}, false)" for k, v in settings.items())
+        newcomers = set(self.lasting(database, own)) - self._old
+        self._end(
+            list(newcomers.difference(tidy(dict.fromkeys(newcomers, f"select {calls}")))), database, own
+        )
+
+    def end_all(self, database: int) -> None:
+        self._end(list(self._look(database, 0)), database, 0)
+
+    def _end(self, pids: list[str], database: int, own: int) -> None:
+        # With a timeout, pg_terminate_backend itself waits in steps of 100 ms.
+        self._admin.run(f"select pg_terminate_backend(pid) from unnest('{{{','.join(pids)}}}'::int[]) pid")
+        started = time.monotonic()
+        if not poll(lambda: self._look(database, own).keys().isdisjoint(pids), 30):
+            raise UserError(f"a PostgreSQL session did not end in {time.monotonic() - started:.0f}s")

@@ -1,0 +1,151 @@
+"""Prepares a database with ``migrate`` or ``schema``, and describes the result."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nox_layers.errors import UserError
+from nox_layers.plugin.isolation import allow
+from nox_layers.protocol import fill
+from nox_layers.services.lifecycle import Service, ServiceError
+from nox_layers.services.postgres import databases, inputs, properties, rows
+from nox_layers.services.postgres.address import Address, without_addresses
+from nox_layers.services.postgres.baseline import Baseline
+from nox_layers.services.postgres.catalog import Catalog
+from nox_layers.services.postgres.client import Spec
+from nox_layers.services.postgres.sessions import Sessions
+from nox_layers.services.postgres.sql import Error, Sql
+
+_SLOW = "raise migrate-timeout"
+
+
+@dataclass
+class Template:
+    baseline: Baseline
+    fingerprint: str
+    #: The highest id of any of its objects.
+    newest: int
+    properties: properties.Properties
+    #: A script that makes the same database out of an empty one, if pg_dump could write it.
+    dump: str | None
+
+
+class Preparer:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+
+    def prepare(self, address: Address, dump: Path) -> Template:
+        with Sql(address) as sql:
+            catalog = Catalog(sql, address.schema)
+            empty = catalog.fingerprint()
+        self.migrate(address)
+        with Sql(address) as sql:
+            if not address.schema:
+                # A migration may have left a connection open, in a process that outlived it.
+                Sessions(sql, address).end_all(databases.oid(sql, address.database))
+            if self._spec.migrate and Catalog(sql, address.schema).fingerprint() == empty:
+                raise UserError(inputs.explain_untouched(self._spec))
+        return self.describe(address, dump)
+
+    def describe(self, address: Address, dump: Path) -> Template:
+        with Sql(address) as sql:
+            baseline = rows.settle(sql, address.schema)
+            catalog = Catalog(sql, address.schema)
+            if sql.is_superuser and not address.schema:
+                catalog.vacuum()
+            found = properties.read(sql, address.database)
+            return Template(
+                baseline, catalog.fingerprint(), catalog.newest(), found, self._dump(address, dump)
+            )
+
+    def migrate(self, address: Address) -> None:
+        spec = self._spec
+        if spec.schema:
+            self._load_schema(Path(spec.schema), address)
+        if spec.migrate:
+            placeholders = address.placeholders()
+            env = spec.env | address.variables(spec.schemes)
+            env |= {name: fill(spec.env[name], placeholders) for name in spec.unfilled}
+            allow(env, *address.endpoints)
+            command = [fill(word, placeholders) for word in spec.migrate]
+            self._finish("migrate", command, env, address)
+
+    def replay(self, template: Template, address: Address, catalog: Catalog) -> bool:
+        """Empty the database and fill it again. False if it could not be emptied."""
+        if not catalog.wipe():
+            return False
+        if template.dump:
+            with contextlib.suppress(ServiceError):
+                self._psql("the rebuild", Path(template.dump), address, "--single-transaction")
+                return True
+        self.migrate(address)
+        return True
+
+    def _load_schema(self, file: Path, address: Address) -> None:
+        try:
+            script = file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise UserError(f"{file} is not UTF-8: save it so (pg_dump --encoding=UTF8 --file=...)") from None
+        except OSError as error:
+            raise UserError(f"cannot read the schema file {file}: {error.strerror}") from None
+        if re.search(r"(?m)^\s*\\(c|connect)\s", script):
+            raise UserError(
+                f"{file} uses \\connect, which would leave our database: dump it without --create"
+            )
+        if address.schema and re.search(r'(?i)\bpublic"?\.|\bsearch_path\b', script):
+            raise UserError(
+                f"{file} names the public schema or sets search_path, and only a schema of that database is "
+                f"ours: grant CREATEDB to {address.user}"
+            )
+        if self._program("psql"):
+            self._psql(f"schema {file.name}", file, address)
+            return
+        with Sql(address) as sql:
+            try:
+                sql.run("reset all")
+                sql.run(re.sub(r"(?m)^\\(un)?restrict .*", "", script))
+            except Error as error:
+                raise UserError(f"schema {file.name} failed: {error}") from None
+
+    def _psql(self, name: str, file: Path, address: Address, *options: str) -> None:
+        command = [self._program("psql") or "psql", "-X", "-q", "-w", "-v", "ON_ERROR_STOP=1", *options]
+        self._finish(name, [*command, "-o", os.devnull, "-f", str(file)], _client_env(address), address)
+
+    def _dump(self, address: Address, file: Path) -> str | None:
+        if not (self._program("psql") and (pg_dump := self._program("pg_dump"))):
+            return None
+        only = ["--schema", address.schema] if address.schema else []
+        command = [pg_dump, "-w", "--no-sync", "--encoding=UTF8", "--file", str(file), *only]
+        try:
+            self._finish("pg_dump", command, _client_env(address), address)
+        except ServiceError:  # It refuses a server newer than itself.
+            return None
+        if address.schema:
+            file.write_bytes(file.read_bytes().replace(f"CREATE SCHEMA {address.schema};".encode(), b"", 1))
+        return str(file)
+
+    def _program(self, name: str) -> str | None:
+        return shutil.which(name, path=self._spec.programs) if self._spec.programs else None
+
+    def _finish(self, name: str, command: list[str], env: dict[str, str], address: Address) -> None:
+        spec = self._spec
+        log = Path(spec.logs, f"postgres-{'migrate' if name == 'migrate' else 'scripts'}.log")
+        try:
+            Service(name, command, env=env, cwd=spec.cwd, log=log).finish(spec.timeout, _SLOW)
+        except ServiceError as error:
+            raise ServiceError(address.hide_password(str(error))) from None
+        finally:
+            if log.exists():
+                text = log.read_text(encoding="utf-8", errors="replace")
+                if (hidden := address.hide_password(text)) != text:
+                    log.write_text(hidden, encoding="utf-8")
+
+
+def _client_env(address: Address) -> dict[str, str]:
+    direct = replace(address, host=address.socket or address.host)
+    return without_addresses(os.environ) | direct.variables() | {"PGCLIENTENCODING": "UTF8"}
