@@ -96,7 +96,7 @@ class Clock:
         waits = self._fire_until(times.moment(when, self.tz))
         try:
             for awaitable in waits:
-                _finish(awaitable)
+                finish(awaitable)
         finally:
             waits.close()
 
@@ -151,7 +151,8 @@ class Clock:
         return self.tz if tz is None else times.zone(tz)
 
 
-def _finish(awaitable: Awaitable[object]) -> None:
+def finish(awaitable: Awaitable[object]) -> None:
+    """Run to its end, from code that is not async."""
     import asyncio
 
     if asyncio.isfuture(awaitable):  # A task that the job started runs by itself.

@@ -15,6 +15,7 @@ Moment = str | float | date
 TimeOfDay = str | time
 Zone = str | tzinfo
 
+_LONGEST = timedelta(days=365_250)
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -25,7 +26,10 @@ _NICKNAMES = {
 
 
 def duration(value: Duration) -> timedelta:
-    return timedelta(seconds=parse_duration(value.total_seconds() if isinstance(value, timedelta) else value))
+    seconds = parse_duration(value.total_seconds() if isinstance(value, timedelta) else value)
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f"{value!r} is too long: the limit is 1,000 years")
+    return timedelta(seconds=seconds)
 
 
 def zone(value: Zone) -> tzinfo:

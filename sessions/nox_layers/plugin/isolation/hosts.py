@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import os
+from collections.abc import Mapping
 
 #: Loopback servers that started during the run.
 DEFAULT = "@default"
@@ -71,6 +72,18 @@ def url_entry(url: str) -> str:
     return join(host or "localhost", port)
 
 
+def outside(env: Mapping[str, str], *ports: int) -> list[str]:
+    """The entries that open the outside world, which may lie behind a proxy on this machine."""
+    entries = [f"{OUTSIDE}:{port}" for port in ports] or [OUTSIDE]
+    for name in ("http_proxy", "https_proxy", "all_proxy"):
+        for url in filter(None, (env.get(name), env.get(name.upper()))):
+            try:
+                entries.append(url_entry(url))
+            except ValueError:  # No client can use it either.
+                continue
+    return entries
+
+
 def check_entry(entry: str) -> None:
     """Raise ``ValueError`` unless a user's entry is well formed."""
     import re
@@ -80,7 +93,8 @@ def check_entry(entry: str) -> None:
     is_ip = (":" in host or re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", host)) and as_ip(host)
     good_host = host in (DEFAULT, OUTSIDE) or is_ip or re.fullmatch(name, host)
     good_port = not entry.endswith(":") if not port else port.isdecimal() and 0 < int(port) < 65536
-    if "\n" in entry or not (entry.startswith(("/", "@/")) or (good_host and good_port)):
+    good_brackets = entry[:1] != "[" or re.fullmatch(r"\[.+\](:.+)?", entry)
+    if "\n" in entry or not (entry.startswith(("/", "@/")) or (good_host and good_port and good_brackets)):
         raise ValueError(
             f"{entry!r} is not an allow-hosts entry: write a host or host:port, as in 'api.example.com', "
             f"'127.0.0.1:6379' or '[::1]:6379', a Unix socket's absolute path, or {DEFAULT!r}"

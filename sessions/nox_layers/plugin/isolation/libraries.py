@@ -1,4 +1,4 @@
-"""The libraries behind the clock and cassettes, which nox's process installs when a test first needs them.
+"""The libraries behind our fixtures, which nox's process installs when a test first needs them.
 
 A test process asks by making a file in the job's private folder, and reads the answer from another.
 """
@@ -17,7 +17,12 @@ from nox_layers.errors import UserError
 from nox_layers.files import write_atomically
 from nox_layers.plugin import isolation
 
-PACKAGES = {"clock": ["time-machine", "cronsim"], "cassettes": ["vcrpy"]}
+PACKAGES = {
+    "clock": ["time-machine", "cronsim"],
+    "cassettes": ["vcrpy"],
+    "TypeScript parser": ["tree-sitter", "tree-sitter-typescript"],
+    "HTTP client": ["httpx"],
+}
 if sys.platform == "win32":
     PACKAGES["clock"].append("tzdata")
 
