@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Generator
@@ -24,6 +25,11 @@ _WAY_OUT = (
 
 def _options() -> dict[str, Any]:
     return process.options(__name__)
+
+
+def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
+    # It holds only a base_url fixture, which would be registered after ours and hide it.
+    pluginmanager.set_blocked("playwright-base-url")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -68,6 +74,16 @@ def delete_output_dir() -> None:
 
 
 @pytest.fixture(scope="session")
+def base_url(pytestconfig: pytest.Config) -> str | None:
+    """The app's address; with no server of ours, the one that the suite configures."""
+    if url := server.current_url() or pytestconfig.getoption("base_url", None):
+        return url
+    with contextlib.suppress(ValueError):  # No plugin declares the setting.
+        return pytestconfig.getini("base_url") or None
+    return None
+
+
+@pytest.fixture(scope="session")
 def device(request: pytest.FixtureRequest, playwright: Playwright) -> str | None:
     name: str | None = request.config.getoption("--device")
     if name and name not in playwright.devices:
@@ -89,9 +105,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, None, None]:
-    if fixturedef.argname == "base_url" and (url := server.current_url()):
-        request.config.option.base_url = url
+def pytest_fixture_setup(request: Any) -> Generator[None, None, None]:
     # pytest reports a failed teardown only after the rest of it has closed the pages.
     add = request.addfinalizer
     request.addfinalizer = lambda finalizer: add(_watched(finalizer))
@@ -115,10 +129,14 @@ def _watched(finalizer: Callable[[], object]) -> Callable[[], None]:
 def pytest_runtest_call() -> Generator[None, Any, None]:
     app = server.current()
     restarts = app.restarts if app else 0
+    visit = visits.current
+    assert visit
+    visit.in_body = True
     outcome = yield
-    if visits.current is None or outcome.excinfo:
+    visit.in_body = False
+    if outcome.excinfo:
         return
-    if problems := visits.current.sockets.problems(server_restarted=bool(app and app.restarts > restarts)):
+    if problems := visit.sockets.problems(server_restarted=bool(app and app.restarts > restarts)):
         lines = ["The strict WebSocket check failed:", *(f"  {text}" for text in problems[:20]), _WAY_OUT]
         outcome.force_exception(pytest.fail.Exception("\n".join(lines), pytrace=False))
 
@@ -134,9 +152,3 @@ def pytest_runtest_makereport() -> Generator[None, Any, None]:
     if report.when == "teardown":
         visit.finish()
         visits.current = None
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_teardown() -> None:
-    if visits.current:
-        visits.current.has_run = True

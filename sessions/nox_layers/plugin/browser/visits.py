@@ -36,8 +36,7 @@ class Visit:
         self.console: deque[str] = deque(maxlen=2000)
         self.page_errors: dict[str, None] = {}
         self.failed = False
-        #: The test's body and its checks are over, so a context that closes now can no longer fail it.
-        self.has_run = False
+        self.in_body = False
         self._files: list[tuple[str, Path]] = []
         self._folder: Path | None = None
         self._pictured: list[Page] = []
@@ -65,7 +64,7 @@ class Visit:
     def closing(self, context: BrowserContext) -> None:
         if context not in open_contexts:
             return
-        is_wanted = self.failed or not self.has_run
+        is_wanted = self._may_fail()
         if is_wanted:
             self._photograph(context.pages)
         if traced.pop(context.tracing, None):
@@ -79,7 +78,7 @@ class Visit:
 
     def adopt_trace(self, path: Path | str) -> None:
         """A trace that the project recorded itself stands in for ours."""
-        if self.failed or not self.has_run:
+        if self._may_fail():
             shutil.copyfile(path, self._file("trace", "zip"))
 
     def fail(self) -> None:
@@ -102,6 +101,10 @@ class Visit:
                     self._keep(kind, file)
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _may_fail(self) -> bool:
+        """Whether what closes now could explain a failure. What a fixture closes in peace does not."""
+        return self.failed or self.in_body or sys.exc_info()[1] is not None
 
     def _photograph(self, pages: list[Page]) -> None:
         for page in pages:
