@@ -1,0 +1,1 @@
+"""A fake host for plugins, built from the real host's typed interface."""
