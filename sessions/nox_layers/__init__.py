@@ -1,4 +1,7 @@
-"""Test layers for any Python project, as nox sessions."""
+"""Test layers for any Python project, as nox sessions.
+
+PYTEST_DONT_REWRITE: a layer imports us before pytest, which would otherwise warn.
+"""
 
 # Every Python process of a layer imports this file, so it imports nothing.
 TYPE_CHECKING = False

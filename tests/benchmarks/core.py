@@ -67,7 +67,7 @@ def warm(names):
 def first(names):
     for name in names:
         folder = published(name, "core")
-        if (folder / "uv.lock").exists():
+        if (folder / "uv.lock").exists() and "lock = false" not in (folder / "pyproject.toml").read_text():
             write(folder, {"uv_nox.py": _NOX_UV})
 
             def forget(folder=folder):

@@ -49,7 +49,18 @@ def published(name, purpose, *, fresh=False):
                 archive.extractall(folder.parent, filter="data")
                 (folder.parent / archive.getnames()[0].partition("/")[0]).rename(folder)
         write(folder, {"noxfile.py": NOXFILE})
+        _unlock_if_needed(folder)
     return folder
+
+
+def _unlock_if_needed(folder):
+    """A mirror may lack a file that the project's lock names."""
+    if (folder / "uv.lock").exists():
+        output = Command([*NOX, "-s", "unit", "--install-only"], folder, codes=(0, 1)).run()[1]
+        if "404 Not Found" in output:
+            print(f"{folder.name}: the index lacks a locked file, so it gets lock = false")
+            with (folder / "pyproject.toml").open("a", encoding="utf-8") as file:
+                file.write("\n[tool.nox-layers]\nlock = false\n")
 
 
 def generated(purpose, tests, per_file=100):

@@ -24,7 +24,7 @@ _TABLES = ("layers", "meta", "groups")
 #: What a layer is, so no default can apply.
 NOT_DEFAULTS = ("kind", "description", "paths", "marker", "command")
 #: The other defaults are about tests.
-_CHECK_DEFAULTS = ("cwd", "env", "timeout")
+_CHECK_DEFAULTS = ("cwd", "env", "lock", "timeout")
 Raw = dict[str, Any]
 
 

@@ -42,6 +42,7 @@ class LayerKeys(Table, frozen=True):
     requirements: list[str] | None = None
     packages: list[str] = []
     install: Literal["editable", "wheel", "none"] | None = None
+    lock: bool = True
     python: str | list[str] | None = None
     matrix: dict[str, MatrixEntry] = {}
 

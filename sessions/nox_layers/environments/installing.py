@@ -7,10 +7,11 @@ from pathlib import Path
 
 from nox_layers.config import poetry
 from nox_layers.config.declarations import Declarations, package_name, workspace_members
+from nox_layers.config.loading import SECTION
 from nox_layers.config.reading import table
 from nox_layers.environments.recipe import Recipe
 from nox_layers.environments.startup import PACKAGE, PTH_LINE
-from nox_layers.environments.uv import run_uv
+from nox_layers.environments.uv import UvError, run_uv
 
 #: A layer always gets the running copy; an index's package of this name may be anyone's.
 _OURSELVES = "nox-layers"
@@ -52,8 +53,13 @@ class Installer:
         declared = self.declared
         run_uv(["venv", "--no-project", "--allow-existing", "--python", python, self.venv], declared.folder)
         wheel = self._build_wheel() if self.recipe.install == "wheel" else None
-        if declared.uv_lock:
-            self._sync(wheel)
+        if declared.uv_lock and self.recipe.lock:
+            try:
+                self._sync(wheel)
+            except UvError as error:
+                raise UvError(
+                    f"{error}\nTo install without uv.lock, set lock = false under [{SECTION}]."
+                ) from None
         else:
             self._resolve(wheel)
         present = installed_versions(site_packages(self.venv))
@@ -135,7 +141,7 @@ class Installer:
         if not args:
             return
         overridden = set(map(package_name, recipe.packages))
-        locked = poetry.locked_versions(declared.folder / "poetry.lock")
+        locked = poetry.locked_versions(declared.folder / "poetry.lock") if recipe.lock else []
         if pins := [pin for pin in locked if package_name(pin) not in overridden]:
             args += ["-c", write_lines(self.venv / "lock.txt", pins)]
         if declared.name != _OURSELVES:

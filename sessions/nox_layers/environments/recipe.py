@@ -22,6 +22,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     requires_python: str | None
     #: How the project itself goes in: "editable", "wheel", "path" if it is no package, or "none".
     install: str
+    lock: bool
     groups: list[str]
     #: Groups of the workspace's root, for a member that declares no tests' dependencies.
     workspace_groups: list[str]
@@ -80,6 +81,7 @@ def recipe_for(project: Project, job: Job, ours: list[str], *, wheel: bool) -> R
         python=job.python or _single(keys.python) or _pinned_python(source.folder, project.root),
         requires_python=source.requires_python,
         install=install,
+        lock=keys.lock,
         groups=[name for name in groups if name in source.groups],
         workspace_groups=[name for name in groups if name not in source.groups],
         extras=extras,
