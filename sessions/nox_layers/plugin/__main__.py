@@ -1,18 +1,14 @@
 """Starts pytest for a layer: ``python -m nox_layers.plugin SETTINGS [pytest's arguments]``."""
 
-import atexit
 import sys
 
-from nox_layers import protocol
-from nox_layers.plugin import process
+from nox_layers.plugin import garbage
 
 
-def main() -> int:
-    settings_file, *args = sys.argv[1:]
-    # As under the pytest program, the working folder is not importable.
-    if not getattr(sys.flags, "safe_path", False):
-        del sys.path[0]
-    atexit.register(process.end)
+def run(settings_file: str, args: list[str]) -> int:
+    from nox_layers import protocol
+    from nox_layers.plugin import process
+
     process.begin(protocol.Settings.read(settings_file), process.MAIN)
 
     import pytest
@@ -22,4 +18,11 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    garbage.pause()
+    # As under the pytest program, the working folder is not importable.
+    if not getattr(sys.flags, "safe_path", False):
+        del sys.path[0]
+
+    from nox_layers.plugin.leaving import leave_after
+
+    leave_after(lambda: run(sys.argv[1], sys.argv[2:]))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
+from json import dumps
+from os import getpid, write  # Bound now, because tests patch ``os``.
 from typing import Any
 
 import pytest
@@ -18,52 +19,33 @@ class Recorder:
     def __init__(self, settings: protocol.Settings) -> None:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
         self._file = os.open(os.path.join(settings.folder, protocol.RESULTS), flags, 0o666)
-        self._pid = os.getpid()
-        self._is_main = process.name == process.MAIN
-        self._has_selected = False
+        # Workers report through the main process, and a child that a test forked does not report.
+        self._pid = getpid() if process.name == process.MAIN else None
         #: The outcome, start, seconds and message of each test that has not ended.
         self._running: dict[str, list[Any]] = {}
 
     def write(self, *entry: object) -> None:
-        # A child that a test forked must not report.
-        if os.getpid() == self._pid:
-            line = json.dumps(entry).encode() + b"\n"
+        if getpid() == self._pid:
+            line = dumps(entry).encode() + b"\n"
             while line:
-                line = line[os.write(self._file, line) :]
+                line = line[write(self._file, line) :]
 
     def pytest_sessionstart(self) -> None:
-        if self._is_main:
-            self.write("start", {"python": sys.version.split()[0], "pytest": pytest.__version__})
+        self.write("start", {"python": sys.version.split()[0], "pytest": pytest.__version__})
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if self._is_main and report.failed:
+        if report.failed:
             self.write("error", report.nodeid or "collection", report.longreprtext)
-        elif self._is_main and report.skipped:
+        elif report.skipped:
             self.write("result", report.nodeid, "skipped", 0, 0, "", _skip_reason(report))
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self._is_main:
-            self.pytest_xdist_node_collection_finished([item.nodeid for item in session.items])
-        if process.name in (process.MAIN, "gw0"):
-            picker: Any = session.config.pluginmanager.get_plugin("nox-layers-picker")
-            self.write("left", picker.left)
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        if not self._has_selected:
-            self._has_selected = True
-            self.write("selected", ids)
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, None, None]:
-        process.current_test = item.nodeid
-        yield
-        process.current_test = None
+        picker: Any = session.config.pluginmanager.get_plugin("nox-layers-picker")
+        self.write("selected", [item.nodeid for item in session.items])
+        self.write("left", picker.left)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not self._is_main:
-            return
         state = self._running.setdefault(report.nodeid, [None, getattr(report, "start", 0), 0.0, ""])
         is_subtest = hasattr(report, "context")
         state[2] += 0 if is_subtest else report.duration
@@ -77,7 +59,7 @@ class Recorder:
                 state[0], state[3] = "xfailed" if expected else "skipped", _skip_reason(report)
             elif report.passed and report.when == "call":
                 state[0] = "xpassed" if expected else "passed"
-        # xdist reports a crashed worker's test under a phase of its own.
+        # pytest-forked reports a crash under a phase of its own.
         if report.when not in ("setup", "call"):
             outcome, started, seconds, message = self._running.pop(report.nodeid)
             if outcome:
@@ -92,8 +74,7 @@ class Recorder:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         yield
-        if self._is_main:
-            self.write("end", int(session.exitstatus))
+        self.write("end", int(session.exitstatus))
 
 
 def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:

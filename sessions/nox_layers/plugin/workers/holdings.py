@@ -1,0 +1,127 @@
+"""What a process holds that a fork would share or lose. Read from /proc, so empty beyond Linux."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import sys
+import threading
+import warnings
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+
+class OpenFile(NamedTuple):
+    fd: int
+    identity: tuple[int, int]
+    kind: int
+    #: ``os.O_RDONLY``, ``os.O_WRONLY`` or ``os.O_RDWR``.
+    access: int
+    name: str
+
+
+def _numbers(folder: str) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(folder)]
+    except OSError:
+        return []
+
+
+def _open_files() -> Iterator[OpenFile]:
+    if sys.platform == "linux":
+        import fcntl
+
+        for fd in _numbers("/proc/self/fd"):
+            try:
+                status, name = os.fstat(fd), os.readlink(f"/proc/self/fd/{fd}")
+            except OSError:  # The listing's own descriptor.
+                continue
+            access = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
+            yield OpenFile(fd, (status.st_dev, status.st_ino), stat.S_IFMT(status.st_mode), access, name)
+
+
+def _threads() -> set[int]:
+    return set(_numbers("/proc/self/task"))
+
+
+def _children() -> set[str]:
+    with contextlib.suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children", "rb") as file:
+        return set(file.read().decode().split())
+    return set()
+
+
+class _Before(NamedTuple):
+    files: set[tuple[int, int]]
+    threads: set[int]
+    children: set[str]
+
+
+_before = _Before(set(), set(), set())
+
+
+def remember() -> None:
+    """What the process holds now is ours, and made to be forked. A fork keeps its parent's answer."""
+    global _before
+    if not _before.threads:
+        _before = _Before({file.identity for file in _open_files()}, _threads(), _children())
+
+
+def _new_files() -> list[OpenFile]:
+    return [
+        file for file in _open_files() if file.identity not in _before.files and file.kind != stat.S_IFCHR
+    ]
+
+
+def may_have_unwritten_data(outside: str) -> bool:
+    written = (file for file in _new_files() if file.kind == stat.S_IFREG and file.access != os.O_RDONLY)
+    return not _before.threads or any(not file.name.startswith(outside) for file in written)
+
+
+def obstacle(renewed: Collection[int]) -> str | None:
+    """Why a fork would be unsafe. Each worker replaces the descriptors in ``renewed``."""
+    if not _before.threads:
+        return "/proc is not there to show whether a fork is safe"
+    if threads := _threads() - _before.threads:
+        if named := [thread.name for thread in threading.enumerate() if thread.native_id in threads]:
+            return f"collection left a thread running ({named[0]})"
+        if _threads_outlive_a_fork():
+            return "collection left a native thread running"
+    files = _new_files()
+    ours = {file.identity for file in files if file.fd in renewed}
+    for file in files:
+        if file.kind == stat.S_IFSOCK:
+            return "collection left a socket open"
+        # A log is only written and data only read; a database is both.
+        is_plain = file.kind in (stat.S_IFREG, stat.S_IFDIR) and file.access != os.O_RDWR
+        if not is_plain and file.identity not in ours:
+            return f"collection left {file.name} open"
+    if _children() - _before.children:
+        return "collection left a process running"
+    return None
+
+
+def _threads_outlive_a_fork() -> bool:
+    """A pool that is made for forking, such as numpy's, ends its threads just before one."""
+    if (pid := fork()) == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return bool(_threads() - _before.threads)
+
+
+def unshare_positions() -> None:
+    """In a fork, give each file that is open for reading a position of its own."""
+    for file in _new_files():
+        if file.kind == stat.S_IFREG and file.access == os.O_RDONLY:
+            with contextlib.suppress(OSError), open(f"/proc/self/fd/{file.fd}", "rb", buffering=0) as own:
+                own.seek(os.lseek(file.fd, 0, os.SEEK_CUR))
+                os.dup2(own.fileno(), file.fd, inheritable=os.get_inheritable(file.fd))
+
+
+def fork() -> int:
+    if sys.platform == "win32":
+        raise NotImplementedError
+    # Python warns of any thread, also of ours and of those that we have found to be safe.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
