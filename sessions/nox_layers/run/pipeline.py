@@ -77,7 +77,7 @@ class Pipeline:
             elif (gate := self.gate(job)) is not None:
                 record = Record(name=job.name, status="gated", reason=gate.reason, remedy=gate.remedy)
             else:
-                launch = self._launch(job, folder)
+                launch = self.launch(job, folder)
                 proceed: Proceed = _timed
                 first, *rest = steps_for(job.layer, self.kinds)
                 outside = [step for step in around if not step.needs_virtualenv]
@@ -107,10 +107,13 @@ class Pipeline:
         self._complete(record, job, None, Path())
         return record
 
-    def _launch(self, job: Job, folder: Path) -> Launch:
+    def launch(self, job: Job, folder: Path) -> Launch:
         layer, request = job.layer, self.request
         # pytest's arguments must not reach a command, nor a check.
         passed = request.args if layer.runs_pytest or not request.meta else []
+        words = [*(layer.keys.command or []), *layer.keys.args]
+        if passed and words[:2] in (["npm", "test"], ["npm", "run"]) and "--" not in [*words, *passed]:
+            passed = ["--", *passed]  # npm would keep the script's options for itself.
         return Launch(
             project=self.project,
             request=request,

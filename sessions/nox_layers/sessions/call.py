@@ -17,6 +17,7 @@ from nox_layers.errors import UserError, nearest
 from nox_layers.evidence.records import Record, Report, Status
 from nox_layers.evidence.summary import explanation
 from nox_layers.evidence.verdict import fails, reasons_to_fail
+from nox_layers.impact.test_repository import check_branches
 from nox_layers.kinds import steps_for
 from nox_layers.plan.model import Job, Request
 from nox_layers.plan.selection import jobs_of, members
@@ -128,6 +129,7 @@ class Call:
         if self.flags.install_only:
             pipeline.install()
             return Report(verdict="passed", layers=[])
+        check_branches(self.project.root)
         jobs = [part for job in request.jobs for part in pipeline.parts(job)]
         run, records, stopping = invocation.run, list[Record](), True
         folders = [run.new_folder(file_name(job.name)) for job in jobs]
