@@ -13,6 +13,7 @@ import pytest
 from nox_layers.errors import UserError
 from nox_layers.plugin import pools, process
 from nox_layers.plugin.isolation import allow
+from nox_layers.protocol import fill
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.client import Line
 
@@ -20,10 +21,11 @@ from nox_layers.services.postgres.client import Line
 class Database:
     """This worker's database."""
 
-    def __init__(self, socket: str, worker: str) -> None:
-        self._line = Line(socket)
+    def __init__(self, socket: str, schemes: dict[str, str], worker: str) -> None:
+        self._line, self._schemes = Line(socket), schemes
         self.address = Address(**self._line.ask("lease", worker=worker))
         self.dsn = self.address.url()
+        self._addresses = {self.dsn: self.address}
 
     def reset(self, *, after_test: bool = False) -> None:
         """Undo every write. ``after_test`` also drops the databases that were made since the last reset."""
@@ -38,10 +40,19 @@ class Database:
     def empty(self) -> Iterator[str]:
         """The URL of a second, empty database; or of a schema, where we may not create a database."""
         made = self._line.ask("create_empty")
+        address = Address(**made)
+        self._addresses[address.url()] = address
         try:
-            yield Address(**made).url()
+            yield address.url()
         finally:
             self._line.ask("drop_empty", address=made)
+
+    def environment(self, dsn: str) -> dict[str, str]:
+        """Every variable for a command that is to use ``dsn``: our own, or one from ``empty``."""
+        address, templates = self._addresses[dsn], process.settings.env if process.settings else {}
+        values = process.placeholders | address.placeholders()
+        filled = {name: fill(text, values) for name, text in templates.items() if "{postgres." in text}
+        return {**os.environ, **address.variables(self._schemes), **filled}
 
     def _tidy(self, work: dict[str, str]) -> list[str]:
         return pools.tidy(work, self.address.port)
@@ -58,7 +69,7 @@ def begin(name: str, options: dict[str, Any]) -> None:
     if _current:
         _current.close()  # Only this fork's copy of the line.
     try:
-        _current = Database(options["socket"], name)
+        _current = Database(options["socket"], options["schemes"], name)
     except UserError as error:
         process.finding("postgres", str(error), fails=True)
         raise SystemExit(f"nox-layers: {error}") from None

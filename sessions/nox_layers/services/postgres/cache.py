@@ -48,6 +48,18 @@ class Cache:
                 using.enter_context(locked(current / "lock", shared=True))
             yield current
 
+    def paths(self, template: Path | None) -> list[str]:
+        """The project's files and folders that the database was made from."""
+        manifest: dict[str, Any] = read_cache(template / _MANIFEST) if template else {}
+        inputs = manifest.get("inputs") or self._known_inputs() or self._traced_inputs()
+        if "project" in inputs:
+            return [str(self._root)]
+        return [
+            path
+            for path in inputs["read"] + inputs.get("listed", [])
+            if Path(path).is_relative_to(self._root)
+        ]
+
     def _is_current(self, folder: Path) -> bool:
         manifest: dict[str, Any] = read_cache(folder / _MANIFEST)
         return (

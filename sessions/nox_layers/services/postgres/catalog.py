@@ -61,6 +61,9 @@ class Catalog:
             if catalog == "pg_class":
                 content += " || case relkind when 'm' then relfilenode else 0 end"
             parts.append(f"(select sum(hashtextextended({content}, 0)) from {catalog} where {where})")
+        if "pg_statistic" not in self._columns:
+            schemas = in_scope("to_regnamespace(quote_ident(schemaname))", self._schema)
+            parts.append(f"(select sum(hashtextextended(s::text, 0)) from pg_stats s where {schemas})")
         return self._sql.run(f"select md5(array[{','.join(parts)}]::text)") or ""
 
     def _ours(self, catalog: str) -> str | None:

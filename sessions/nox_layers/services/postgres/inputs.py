@@ -47,7 +47,7 @@ def explain_untouched(spec: Spec) -> str:
         where = "It probably went to an address in its own settings, or found no migrations"
     return (
         f"`{' '.join(spec.migrate or [])}` succeeded but left our database untouched. {where}. Have it read "
-        f'{next(iter(spec.schemes), "PGHOST")}, or pass the address through url-env or env = {{ ... "{{postgres.url}}" }}'
+        f"{next(iter(spec.schemes), 'PGHOST')}, or name its variable in url-env"
     )
 
 

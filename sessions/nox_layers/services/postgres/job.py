@@ -57,7 +57,7 @@ def run(launch: Launch, proceed: Proceed, keys: PostgresKeys, source: Source) ->
             )
         spec = _spec(launch, keys, dsn, source.programs, schemes, scratch.path)
         line = _start_broker(launch, spec, scratch, stack)
-        facts = _open(launch, keys, spec, line, stack)
+        facts, inputs = _open(launch, keys, spec, line, stack)
         if source.docker:
             facts["source"] = keys.postgres_image
 
@@ -72,6 +72,7 @@ def run(launch: Launch, proceed: Proceed, keys: PostgresKeys, source: Source) ->
         ending = line.ask("finish")
     record.versions["postgres"] = facts.pop("version")
     record.details["postgres"] = facts | {"resets": ending["resets"]}
+    record.details["inputs"] = [*record.details.get("inputs", []), *inputs]
     record.findings += [Finding("postgres", note) for note in ending["notes"]]
     return record
 
@@ -148,14 +149,16 @@ def _start_broker(launch: Launch, spec: Spec, scratch: Scratch, stack: ExitStack
     return stack.enter_context(closing(service.ready(lambda: Line(spec.socket), 120)))
 
 
-def _open(launch: Launch, keys: PostgresKeys, spec: Spec, line: Line, stack: ExitStack) -> dict[str, str]:
+def _open(
+    launch: Launch, keys: PostgresKeys, spec: Spec, line: Line, stack: ExitStack
+) -> tuple[dict[str, str], list[str]]:
+    """Returns facts about the server, and the paths that the database was made from."""
+
     def ask(request: str, folder: Path | None) -> dict[str, str]:
         with progress(f"{launch.job.name}: preparing the database"):
             answer: dict[str, str] = line.ask(request, folder=folder and str(folder))
         return answer
 
-    if spec.dsn:
-        return ask("open", None)
     cache = Cache(
         launch.project.output / "cache" / "postgres" / file_name(launch.job.session),
         launch.project.root,
@@ -163,9 +166,10 @@ def _open(launch: Launch, keys: PostgresKeys, spec: Spec, line: Line, stack: Exi
         _key(launch, spec),
         parse_duration(keys.template_max_age),
     )
+    if spec.dsn:
+        return ask("open", None), cache.paths(None)
     template = stack.enter_context(cache.template(lambda folder: ask("build", folder)))
-    facts: dict[str, str] = line.ask("open", folder=str(template))
-    return facts
+    return line.ask("open", folder=str(template)), cache.paths(template)
 
 
 def _key(launch: Launch, spec: Spec) -> str:

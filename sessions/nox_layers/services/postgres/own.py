@@ -1,4 +1,4 @@
-"""A server for each worker, copied from a prepared cluster. Starting one does not wait for psycopg to load."""
+"""A server for each worker, copied from a prepared cluster. Starting one does not wait for psycopg."""
 
 from __future__ import annotations
 

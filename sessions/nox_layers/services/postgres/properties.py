@@ -1,4 +1,4 @@
-"""What belongs to a database but is kept outside it, so that a clone lacks it: settings, rights, comment."""
+"""What belongs to a database but is kept outside it, so that a clone lacks it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ select datdba::regrole as owner, datconnlimit as connections, datallowconn as op
   shobj_description(d.oid, 'pg_database') as comment,
   array(select json_build_array(case grantee when 0 then 'public' else grantee::regrole::text end,
                                 privilege_type, is_grantable)
-        from aclexplode(coalesce(datacl, acldefault('d', datdba))) order by grantee, privilege_type) as grants,
+        from aclexplode(coalesce(datacl, acldefault('d', datdba)))
+        order by grantee, privilege_type) as grants,
   array(select json_build_array(case setrole when 0 then 'all' else setrole::regrole::text end, setting)
         from pg_db_role_setting, unnest(setconfig) setting where setdatabase = d.oid
         order by setrole, setting) as settings

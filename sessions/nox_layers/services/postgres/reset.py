@@ -140,7 +140,7 @@ class Resetter:
             toasted = bool(unlogged) or any(is_toast for _, is_toast in found)
         else:
             way = self._undo_structure(work)
-            names, toasted = baseline.compare(work, baseline.names, statistics=work.is_superuser), True
+            names, toasted = baseline.compare(work, baseline.names, statistics=True), True
             if self._wal:
                 # Rows that were rolled back are invisible, but still take up room.
                 files = self._files if written is None else written.files & self._files.keys()
@@ -193,8 +193,12 @@ class Resetter:
             return False
         if baseline.analysed:
             work.run(f"analyze {','.join(baseline.analysed)}")
-        if work.is_superuser or (self._snapshots and not template.dump):
+        try:
             self._restorer.restore(baseline.restorable, reindex=True)
+        except (Error, Unrestorable):
+            # The rows are right already, unless they came from a snapshot that we could not dump.
+            if self._snapshots and not template.dump:
+                raise
         if self._site.cluster:
             self._catalog.vacuum()
         self._adopt()

@@ -157,7 +157,8 @@ class Restorer:
         self._sql.run("begin", "set constraints all immediate", *silence, truncate)
         for name in order:
             self._sql.copy_in(name, everything[name].rows or b"")
-        self._sql.run(*revive, *_rewind(sequences), "commit")
+        analyses = [f"analyze {table.name}" for table in tables if table.analysed]
+        self._sql.run(*revive, *_rewind(sequences), *analyses, "commit")
 
 
 def settle(sql: Sql, schema: str) -> Baseline:
@@ -173,7 +174,7 @@ def settle(sql: Sql, schema: str) -> Baseline:
         restorer.restore(names - refused, reindex=True)
     else:
         with contextlib.suppress(Error, Unrestorable):
-            restorer.restore({name for name in names if name in first.tables and first.tables[name].size})
+            restorer.restore(names)
     baseline = Baseline.take(sql, schema)
     for name in refused:
         baseline.tables[name].rows = None
