@@ -71,7 +71,7 @@ def find_claim(suite: Suite, name: str) -> dict[str, Any]:
         if child.lower() == name
     } | {root for root in suite.roots if root.rpartition("/")[2].lower() == name}
     claim: dict[str, Any] = {"paths": sorted(folders)} if folders else {}
-    if name in suite.markers or (name in suite.registered and folders):
+    if (name in suite.registered and folders) or suite.applies(name):
         claim["marker"] = name
     return claim
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+SECTION = "tool.nox-layers"
 Platform = Literal["linux", "macos", "windows"]
 Command = list[str]
 

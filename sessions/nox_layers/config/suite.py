@@ -15,7 +15,8 @@ from nox_layers.config.reading import read_ini, read_toml, table
 _UNSEARCHED = ["*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}"]
 _MARK = re.compile(rb"mark\.(\w+)")
 _REGISTERED = re.compile(rb"""["']markers["'],\s*["'](\w+)""")
-_BROWSER = re.compile(rb"playwright|def test\w*\([^)]*\b(?:page|app_url|authenticated_page)\b")
+_NOT_CODE = rb"""(?s)#[^\n]*|("{3}|'{3}|"|')(?:\\.|[^\\])*?\1"""
+_BROWSER = rb"playwright|def \w+\([^)]*\b(?:page|app_url|authenticated_page)\b"
 _TEST_FOLDERS = ("tests", "test", "testing")
 
 
@@ -25,11 +26,16 @@ class Suite(msgspec.Struct, frozen=True):
     files: list[str]
     #: The folders whose children may be layers, such as ``tests``.
     roots: set[str]
-    #: Markers that a test file or a conftest applies.
-    markers: set[str]
+    #: For each word that follows ``mark.``, the test files and conftests where it does.
+    mentions: dict[bytes, list[str]]
     #: Markers that are registered, whether or not we saw them applied.
     registered: set[str]
     has_testpaths: bool
+
+    def applies(self, marker: str) -> bool:
+        """Whether code applies the marker, and not only a string or a comment mentions it."""
+        texts = (_read(os.path.join(self.folder, name)) for name in self.mentions.get(marker.encode(), []))
+        return any(marker.encode() in _MARK.findall(re.sub(_NOT_CODE, b"", text)) for text in texts)
 
     def drives_a_browser(self, paths: list[str], marker: str | None) -> bool:
         """Tests called e2e are often those of a command line or an API."""
@@ -38,7 +44,7 @@ class Suite(msgspec.Struct, frozen=True):
             if name.startswith(tuple(f"{path}/" for path in paths)) or marker:
                 text = _read(os.path.join(self.folder, name))
                 ours = not marker or marker.encode() in text or name.startswith(tuple(paths))
-                if ours and _BROWSER.search(text):
+                if ours and re.search(_BROWSER, text):
                     return True
         return False
 
@@ -71,11 +77,12 @@ def find_suite(folder: Path, leave_out: list[Path]) -> Suite:
     is_test = _matcher(_words(settings.get("python_files")) or ["test_*.py", "*_test.py"])
     unsearched = _matcher([*(_words(settings.get("norecursedirs")) or _UNSEARCHED), "__pycache__"])
     skipped = set() if testpaths else {str(path) for path in leave_out}
-    files, markers, registered = [], set(), set()
+    files, registered, mentions = [], set(), dict[bytes, list[str]]()
 
     def read(name: str) -> None:
         text = _read(os.path.join(folder, name))
-        markers.update(_MARK.findall(text))
+        for word in set(_MARK.findall(text)):
+            mentions.setdefault(word, []).append(name)
         if name.endswith("conftest.py"):
             registered.update(_REGISTERED.findall(text))
         else:
@@ -102,7 +109,7 @@ def find_suite(folder: Path, leave_out: list[Path]) -> Suite:
         folder,
         files,
         {*_test_folders(files), *testpaths},
-        {name.decode() for name in markers},
+        mentions,
         {name.decode() for name in registered}
         | {re.split(r"[:(\s]", str(line).strip())[0] for line in lines},
         bool(testpaths),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nox_layers.config import poetry
 from nox_layers.config.declarations import Declarations, package_name, workspace_members
-from nox_layers.config.loading import SECTION
+from nox_layers.config.model import SECTION
 from nox_layers.config.reading import table
 from nox_layers.environments.recipe import Recipe
 from nox_layers.environments.startup import PACKAGE, PTH_LINE

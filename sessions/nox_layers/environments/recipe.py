@@ -6,8 +6,7 @@ import msgspec
 
 from nox_layers.config import dependencies
 from nox_layers.config.declarations import Declarations, declares_python, package_name
-from nox_layers.config.loading import SECTION
-from nox_layers.config.model import Project
+from nox_layers.config.model import SECTION, Project
 from nox_layers.config.reading import read_text
 from nox_layers.config.validation import ConfigError
 from nox_layers.errors import nearest

@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Callable, Collection
 
-from nox_layers.config.loading import SECTION
-from nox_layers.config.model import Layer, Platform, Project
+from nox_layers.config.model import SECTION, Layer, Platform, Project
 from nox_layers.config.validation import ConfigError
 from nox_layers.errors import nearest
 from nox_layers.plan.model import Job

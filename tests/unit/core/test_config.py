@@ -30,7 +30,7 @@ def test_layers_come_from_folders_and_markers(project):
             "tests/Workflow/test_b.py": TEST,
             "tests/e2e/test_c.py": "def test_it(page): pass",
             "tests/windows/test_d.py": TEST,
-            "tests/helpers/test_e.py": TEST,
+            "tests/helpers/test_e.py": '# @pytest.mark.llm\nTEXT = """\n@pytest.mark.desktop\n"""\n' + TEST,
             "tests/postgres/notes.txt": "",
         },
     ).layers

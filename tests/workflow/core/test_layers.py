@@ -16,7 +16,7 @@ def test_each_test_runs_in_the_layer_with_the_closest_claim(project):
         {
             "pyproject.toml": """
                 [tool.pytest.ini_options]
-                addopts = "--strict-markers -m 'not slow'"
+                addopts = "-p no:asyncio --strict-markers -m 'not slow'"
                 markers = ["slow"]
                 filterwarnings = ["error"]
 
