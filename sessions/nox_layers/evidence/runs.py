@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -34,7 +35,7 @@ class Run:
         self._git: subprocess.Popen[bytes] | None = None
 
     @classmethod
-    def begin(cls, root: Path, output: Path) -> "Run":
+    def begin(cls, root: Path, output: Path, scrub: Callable[[str], str]) -> "Run":
         started = time.time()
         moment = time.strftime("%Y%m%d-%H%M%S", time.gmtime(started))
         run = cls(output, f"{moment}-{int(started % 1 * 1000):03}{os.urandom(2).hex()}")
@@ -49,7 +50,7 @@ class Run:
             verdict="failed",
             layers=[],
             folder=f"runs/{run.name}",
-            command=["nox", *sys.argv[1:]],
+            command=["nox", *map(scrub, sys.argv[1:])],
             started=started,
             platform=platform,
         )

@@ -4,14 +4,19 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
+from typing import Any
 
 from nox_layers.config.suite import pytest_settings, settings_below
 from nox_layers.durations import format_duration, parse_duration
 from nox_layers.evidence.records import Record
 from nox_layers.evidence.results import describe_exit, judge, read_findings, read_results
+from nox_layers.evidence.scrubbing import OUTPUT
+from nox_layers.evidence.secrets import Scrubber
 from nox_layers.plan.claims import claims_for
 from nox_layers.processes import Child
 from nox_layers.protocol import Settings, fill
+from nox_layers.run.relay import relayed
 from nox_layers.steps.launch import Launch
 from nox_layers.terminal import say
 
@@ -37,8 +42,13 @@ def execute(launch: Launch) -> Record:
     else:
         command, shown = _pytest_command(launch)
     launch.commands.append(shown)
-    say(f"{launch.job.name}: {shlex.join(shown)}")
-    code, stopped = _wait(launch, command)
+    env = launch.process_env()
+    scrubber = Scrubber.of(launch.project, env)
+    say(scrubber(f"{launch.job.name}: {shlex.join(shown)}"))
+    if sys.platform == "win32" and sys.stdout.isatty() and not env.get("NO_COLOR"):
+        env.setdefault("PY_COLORS", "1")  # Its output passes through a pipe.
+    with relayed(launch.folder / OUTPUT, scrubber) as streams:
+        code, stopped = _wait(launch, command, env, streams)
 
     if launch.command:
         record = launch.record("passed" if code == 0 else "failed" if code > 0 else "incomplete")
@@ -76,13 +86,15 @@ def _pytest_command(launch: Launch) -> tuple[list[str], list[str]]:
     return [launch.virtualenv.python, "-m", "nox_layers.plugin", str(file), *args], ["pytest", *args]
 
 
-def _wait(launch: Launch, command: list[str]) -> tuple[int, str | None]:
+def _wait(
+    launch: Launch, command: list[str], env: dict[str, str], streams: dict[str, Any]
+) -> tuple[int, str | None]:
     """The exit status, and why we stopped the process if we did."""
     timeout = parse_duration(launch.layer.keys.timeout) if launch.layer.keys.timeout else None
     # A command that sees a terminal may go into watch mode, and never end.
     stdin = subprocess.DEVNULL if launch.command else None
     stopped = None
-    with Child(command, env=launch.process_env(), cwd=launch.layer.folder, stdin=stdin) as child:
+    with Child(command, env=env, cwd=launch.layer.folder, stdin=stdin, **streams) as child:
         try:
             if child.wait(timeout) is None and timeout:
                 stopped = f"timed out after {format_duration(timeout)}"

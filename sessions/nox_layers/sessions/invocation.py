@@ -13,8 +13,10 @@ import nox
 
 from nox_layers.config.model import Project
 from nox_layers.errors import UserError
+from nox_layers.evidence import github
 from nox_layers.evidence.records import Record, Report
 from nox_layers.evidence.runs import REPORT, Run
+from nox_layers.evidence.secrets import Scrubber
 from nox_layers.evidence.summary import summarise
 from nox_layers.evidence.verdict import fails
 from nox_layers.kinds import Kinds
@@ -53,7 +55,7 @@ class Invocation:
         call = Call(self, session, name, entry)
         module = name if name in TOOLS and name not in self.project.meta else "layers"
         try:
-            with self._interruptible():
+            with self._interruptible(), github.commands_paused(self.runs_layers(name)):
                 importlib.import_module(f"{__package__}.{module}").run(call)
         except UserError as error:
             call.refuse(str(error))
@@ -79,7 +81,7 @@ class Invocation:
     @property
     def run(self) -> Run:
         if self._run is None:
-            self._run = Run.begin(self.project.root, self.project.output)
+            self._run = Run.begin(self.project.root, self.project.output, Scrubber.of(self.project))
         return self._run
 
     def is_last(self, session: nox.Session) -> bool:
@@ -94,6 +96,7 @@ class Invocation:
         if final:
             if not quiet:
                 say(summarise(report, os.path.relpath(self.project.output / REPORT, self.project.root)))
+            github.publish(report, self.project)
             self.run.end()
             self._run = None
         return report

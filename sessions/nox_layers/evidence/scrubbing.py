@@ -1,0 +1,111 @@
+"""Takes secrets out of what a run leaves: its records, its results, and every other text file."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nox_layers.evidence.records import Record
+from nox_layers.evidence.secrets import Scrubber
+from nox_layers.files import write_atomically
+
+#: What a layer's process printed, in its record's folder.
+OUTPUT = "output.log"
+
+Scrub = Callable[[str], str]
+#: Fields that we fill with our own words and names, and find files by.
+_STRUCTURE = {"name", "layer", "status", "outcome", "verdict", "folder", "path", "kind", "revision", "digest"}
+
+
+def scrub_job(record: Record, folder: Path, scrubber: Scrubber) -> None:
+    scrub = _Distinct(scrubber)
+    _scrub_fields(record, scrub)
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            if not (file := Path(parent, name)).is_symlink() and file.is_file():
+                _scrub_file(file, scrubber, scrub)
+
+
+class _Distinct:
+    """Keeps two test ids apart when they differ only in a secret."""
+
+    def __init__(self, scrubber: Scrubber) -> None:
+        self._scrubber = scrubber
+        self._ids: dict[str, list[str]] = {}
+
+    def __call__(self, text: str) -> str:
+        test, bracket, parameters = text.partition("[")
+        if "::" not in test or any(map(str.isspace, test.rpartition("::")[2])) or "\n" in text:
+            return self._scrubber(text)
+        if (clean := self._scrubber(parameters)) == parameters:
+            return text
+        alike = self._ids.setdefault(clean := f"{test}{bracket}{clean}", [])
+        if text not in alike:
+            alike.append(text)
+        return f"{clean}~{alike.index(text) + 1}" if alike[0] != text else clean
+
+
+def _scrub_fields(value: Any, scrub: Scrub) -> Any:
+    if isinstance(value, str):
+        return scrub(value) if value else value
+    if isinstance(value, msgspec.Struct):
+        for field in set(value.__struct_fields__) - _STRUCTURE:
+            msgspec.structs.force_setattr(value, field, _scrub_fields(getattr(value, field), scrub))
+    elif isinstance(value, list):
+        return [_scrub_fields(item, scrub) for item in value]
+    elif isinstance(value, dict):
+        return {key: item if key in _STRUCTURE else _scrub_fields(item, scrub) for key, item in value.items()}
+    return value
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _scrub_file(file: Path, scrubber: Scrubber, scrub: Scrub) -> None:
+    with file.open("rb") as stream:
+        data = stream.read(4096)
+        if b"\0" in data and file.suffix not in (".log", ".txt"):
+            return
+        data += stream.read()
+    text = data.decode("utf-8", "surrogateescape")
+    if file.suffix != ".jsonl":
+        clean = scrubber(text)
+    elif any(scrubber.spans(text)) or ("\\" in text and any(scrubber.spans(_unescaped(text)))):
+        clean = "".join(_scrub_line(line, scrubber, scrub) + "\n" for line in text.rstrip("\n").split("\n"))
+    else:
+        return
+    if clean != text:
+        write_atomically(file, clean.encode("utf-8", "surrogateescape"))
+
+
+def _unescaped(lines: str) -> str:
+    return "\n".join(text for line in lines.split("\n") if "\\" in line for text in _strings(_decode(line)))
+
+
+def _decode(line: str) -> Any:
+    # Unlike msgspec, json takes the lone surrogates that test output may hold.
+
+    try:
+        return json.loads(line)
+    except ValueError:
+        return None
+
+
+def _scrub_line(line: str, scrubber: Scrubber, scrub: Scrub) -> str:
+    """Scrubs inside each string, so that the line is still JSON."""
+    if (value := _decode(line)) is None:
+        return scrubber(line)
+    if not any(scrubber.spans("\n".join(_strings(value)))):
+        return line
+    clean = _scrub_fields(value, scrub)
+    if isinstance(value, list) and value[0] == "result":
+        clean[0], clean[2] = value[0], value[2]
+    return json.dumps(clean)
