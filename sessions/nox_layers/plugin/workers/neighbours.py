@@ -9,6 +9,10 @@ from typing import Any
 
 import pytest
 
+#: Plugins whose work is done in the main process: by name, and by module.
+_MAIN_ONLY = ("nox-layers-recorder", "nox-layers-director", "lfplugin", "nfplugin")
+_WRITE_ONE_FILE = ("_pytest.junitxml", "pytest_html.")
+
 
 def _captures(config: pytest.Config) -> list[Any]:
     capture = getattr(config.pluginmanager.getplugin("capturemanager"), "_global_capturing", None)
@@ -28,14 +32,10 @@ def saved_stdout(config: pytest.Config) -> list[int]:
     return [stream.targetfd_save for stream in _captures(config)[:1]]
 
 
-class _Muted:
-    """Stands in for the terminal reporter, with all of its attributes and none of its hooks."""
-
-    def __init__(self, terminal: object) -> None:
-        self._terminal = terminal
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._terminal, name)
+def silence(config: pytest.Config, plugin: object) -> None:
+    """Take a plugin's hooks away. It stays registered, as other code may look for it."""
+    for hook in set(config.pluginmanager.get_hookcallers(plugin) or ()):
+        hook._remove_plugin(plugin)
 
 
 class _Subtests:
@@ -54,8 +54,7 @@ def mute(config: pytest.Config, output: int) -> None:
     """Leave reporting to the main process, so that ``output`` holds only what explains a crash."""
     manager = config.pluginmanager
     if terminal := manager.getplugin("terminalreporter"):
-        manager.unregister(terminal)
-        manager.register(_Muted(terminal), "terminalreporter")
+        silence(config, terminal)
         manager.register(_Subtests(config))
     sys.stdout.flush()
     os.ftruncate(output, 0)
@@ -78,10 +77,10 @@ def become_controller(config: pytest.Config) -> None:
 
 def become_worker(config: pytest.Config) -> None:
     manager = config.pluginmanager
-    for plugin in manager.get_plugins():
-        # These write one file for the whole run.
-        if type(plugin).__module__.startswith(("_pytest.junitxml", "pytest_html.")):
-            manager.unregister(plugin)
+    manager.unregister(name="dsession")
+    for name, plugin in manager.list_name_plugin():
+        if name in _MAIN_ONLY or type(plugin).__module__.startswith(_WRITE_ONE_FILE):
+            silence(config, plugin)
     if measuring := _coverage(config):
         # coverage itself notices the fork, and starts a data file of its own.
         measuring.__class__ = sys.modules["pytest_cov.engine"].DistWorker

@@ -21,16 +21,6 @@ from nox_layers.plugin.workers import guards, holdings, neighbours
 from nox_layers.plugin.workers.options import output_file
 from nox_layers.plugin.workers.wire import Wire, plain
 
-#: Their work is done in the main process.
-_MAIN_ONLY = (
-    "dsession",
-    "nox-layers-recorder",
-    "nox-layers-director",
-    "lfplugin",
-    "nfplugin",
-    "stepwiseplugin",
-)
-
 
 @dataclass
 class Birth:
@@ -88,9 +78,6 @@ class Worker:
         config.workerinput, config.workeroutput = birth.workerinput, {}
         config.option.dist, config.option.numprocesses = "no", None
         self._session.testsfailed = 0
-        for name in _MAIN_ONLY:
-            if manager.has_plugin(name):
-                manager.unregister(name=name)
         if birth.basetemp:
             config.option.basetemp = str(birth.basetemp)
             config._tmp_path_factory._given_basetemp, config._tmp_path_factory._basetemp = (
