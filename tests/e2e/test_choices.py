@@ -10,6 +10,7 @@ import pytest
 
 from docker_stub import StubEngine
 from nox_layers.services import browser
+from nox_layers.services.display import virtual_display
 
 LAYER = '[tool.nox-layers.layers.e2e]\npaths = ["tests"]\n'
 NO_BROWSER = "def test_it(): assert 1 + 1 == 2"
@@ -143,13 +144,11 @@ def test_runtimes(project, tmp_path):
 
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("chromium")), reason="needs Xvfb and chromium")
 def test_headed(project, tmp_path):
-    from nox_layers.services.display import Display
-
     tests = "def test_it(page): assert 'Headless' not in page.evaluate('navigator.userAgent')"
     project.write({"pyproject.toml": LAYER, "tests/test_it.py": tests})
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         project.env.pop(name, None)
     assert project.nox("-s", "e2e", "--", "--headed").statuses["e2e[chromium]"] == "gated"
-    with Display(tmp_path / "display.log", project.env) as display:
-        run = project.nox("-s", "e2e", "--", "--headed", env=display.env)
+    with virtual_display(project.env, tmp_path / "display.log") as display:
+        run = project.nox("-s", "e2e", "--", "--headed", env=display)
     assert run.code == 0, run

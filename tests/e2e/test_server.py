@@ -47,8 +47,8 @@ CONFTEST = """
 TWO_TESTS = "def test_one(get): get()\ndef test_two(get): get()\n"
 
 
-def served(project, keys, tests=TWO_TESTS, app=APP):
-    layer = f'[tool.nox-layers.layers.api]\npaths = ["tests"]\nservices = ["server"]\n{keys}'
+def served(project, keys, tests=TWO_TESTS, app=APP, services=("server",)):
+    layer = f'[tool.nox-layers.layers.api]\npaths = ["tests"]\nservices = {json.dumps(services)}\n{keys}'
     files = {
         "pyproject.toml": layer,
         "app.py": app,
@@ -227,3 +227,30 @@ def test_a_command_layer_gets_a_server(project):
     run = project.write({"pyproject.toml": layer, "app.py": APP}).nox("-s", "web")
     assert run.code == 0 and "200 from the app" in run.output, run
     assert pids(project, "ended") == pids(project, "started")
+
+
+def test_postgres_returns_to_its_seeded_state(project):
+    keys = """
+        workers = 1
+        serve = ["python", "app.py"]
+        seed = ["python", "seed.py", "{app_url}"]
+    """
+    seed = """
+        import sys, urllib.request, psycopg
+        urllib.request.urlopen(sys.argv[1]).close()
+        with psycopg.connect() as connection:
+            connection.execute("CREATE TABLE notes AS SELECT 'seeded' AS text")
+    """
+    tests = """
+        import psycopg, pytest
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_it(get, turn):
+            env = get()["env"]
+            with psycopg.connect(host=env["PGHOST"], port=env["PGPORT"]) as connection:
+                assert connection.execute("SELECT text FROM notes").fetchall() == [("seeded",)]
+                connection.execute("INSERT INTO notes VALUES ('left')")
+    """
+    served(project, keys, tests, services=["postgres", "server"]).write({"seed.py": seed})
+    run = project.nox("-s", "api")
+    assert run.code == 0, run
