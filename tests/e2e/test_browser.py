@@ -323,7 +323,7 @@ def test_projects(notes):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_nothing_outlives_the_run(notes, name):
     tests = """
-        import os, pytest
+        import pytest
 
         @pytest.mark.parametrize("turn", [1, 2])
         def test_waits(page, turn):
@@ -335,7 +335,8 @@ def test_nothing_outlives_the_run(notes, name):
     nox = project.start("-s", "e2e", "--", "--shards", "2", start_new_session=True)
     try:
         wait_for(lambda: len(list(project.root.glob("started-*"))) == 2, 120)
-        started = {child.pid: " ".join(child.cmdline()) for child in psutil.Process(nox.pid).children(True)}
+        children = [child.as_dict(["pid", "cmdline"]) for child in psutil.Process(nox.pid).children(True)]
+        started = {child["pid"]: " ".join(child["cmdline"] or []) for child in children}
     finally:
         os.killpg(nox.pid, signal.Signals[name])
     assert sum("notes_app.py" in command for command in started.values()) == 2

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from docker_stub import StubEngine
+from harness import NOXFILE
 from nox_layers.services import browser
 from nox_layers.services.display import virtual_display
 
@@ -144,7 +145,11 @@ def test_runtimes(project, tmp_path):
 
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("chromium")), reason="needs Xvfb and chromium")
 def test_headed(project, tmp_path):
-    tests = "def test_it(page): assert 'Headless' not in page.evaluate('navigator.userAgent')"
+    tests = """
+        def test_it(page):
+            assert "Headless" not in page.evaluate("navigator.userAgent")
+            page.wait_for_timeout(1000)
+    """
     project.write({"pyproject.toml": LAYER, "tests/test_it.py": tests})
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         project.env.pop(name, None)
@@ -152,3 +157,12 @@ def test_headed(project, tmp_path):
     with virtual_display(project.env, tmp_path / "display.log") as display:
         run = project.nox("-s", "e2e", "--", "--headed", env=display)
     assert run.code == 0, run
+    assert "was refused" not in run.output
+
+
+def test_shards_are_capped_by_memory(project):
+    project.write({"pyproject.toml": LAYER, "tests/test_it.py": NO_BROWSER})
+    scarce = "from nox_layers.plan import sizing\nsizing.free_memory = lambda: 700 << 20\n"
+    run = project.write({"noxfile.py": scarce + NOXFILE}).nox("-s", "e2e", "--", "--shards", "8")
+    assert "--shards 8 is capped at 1: each needs 600 MB, and 700 MB are free" in run.output, run
+    assert run.layer("e2e[chromium]")["details"]["workers"]["count"] == 1

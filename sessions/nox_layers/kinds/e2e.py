@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -304,12 +304,21 @@ def _pick_tests(launch: Launch) -> None:
 
 
 def _size_workers(launch: Launch) -> None:
-    workers: dict[str, Any] = launch.plugins.setdefault("nox_layers.plugin.workers", {})
+    from nox_layers.plan.sizing import free_memory
+    from nox_layers.terminal import say
+
+    options = launch.request.options
+    workers = launch.plugins.setdefault("nox_layers.plugin.workers", {})
     workers["memory"] = _WORKER_MEMORY
-    if count := launch.request.options.get("shards"):
-        workers["count"] = count
-    if launch.request.options.get("ui") or (_is_headed(launch.request) and not count):
+    if options.get("ui") or (_is_headed(launch.request) and not options.get("shards")):
         workers["limit"] = 1
+    elif asked := options.get("shards"):
+        free = free_memory() // max(1, launch.flags.parallel)
+        count = max(1, min(asked, free // _WORKER_MEMORY))
+        if count < asked:
+            each = f"each needs {_WORKER_MEMORY >> 20} MB, and {free >> 20} MB are free"
+            say(f"{launch.job.name}: --shards {asked} is capped at {count}: {each}")
+        launch.request = replace(launch.request, options=options | {"workers": count})
 
 
 KIND = E2E()

@@ -14,6 +14,9 @@ from nox_layers.plugin import process
 _NO_AUTHENTICATION = b"\x05\x00"
 _CONNECTED, _REFUSED = (bytes([5, status, 0, 1, *bytes(6)]) for status in (0, 5))
 _BY_NAME = 3
+# A full Chromium calls its makers even with background networking off. These send those calls nowhere.
+_NOWHERE = "nox-layers.invalid"
+_QUIET = [f"--component-updater=url-source=https://{_NOWHERE}", f"--gaia-url=https://{_NOWHERE}"]
 
 
 def switches(app_url: str | None, on_refusal: Callable[[str], None]) -> list[str]:
@@ -22,6 +25,7 @@ def switches(app_url: str | None, on_refusal: Callable[[str], None]) -> list[str
     if app_url:
         direct.append(urlsplit(app_url).netloc.rpartition("@")[2])
     return [
+        *_QUIET,
         f"--proxy-server=socks5://127.0.0.1:{_listen(on_refusal)}",
         f"--proxy-bypass-list={';'.join(direct)}",
     ]
@@ -57,6 +61,8 @@ def _serve(browser: socket.socket, on_refusal: Callable[[str], None]) -> None:
         if read(4)[3] != _BY_NAME:  # Chromium sends even an IP address as a name.
             return
         host, port = read(read(1)[0]).decode().strip("[]"), int.from_bytes(read(2), "big")
+        if host == _NOWHERE:
+            return
         try:
             server = socket.create_connection(("localhost" if host.endswith(".localhost") else host, port))
         except OSError as error:

@@ -9,13 +9,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from collections import deque
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page, WebError
-from playwright.sync_api._generated import Tracing
+from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page
+from playwright.sync_api._generated import Tracing, WebError
 
 from nox_layers.plugin import failures, process
 from nox_layers.plugin.browser import sockets, video
@@ -110,8 +111,7 @@ class Visit:
         for page in pages:
             if page not in self._pictured:
                 self._pictured.append(page)
-                with contextlib.suppress(Error):
-                    page.screenshot(path=self._file("screenshot", "png"), timeout=5000, scale="css")
+                _screenshot(page, self._file("screenshot", "png"))
 
     def _file(self, kind: str, suffix: str) -> Path:
         self._folder = self._folder or Path(tempfile.mkdtemp(prefix="nox-layers-visit-"))
@@ -146,6 +146,18 @@ class Visit:
         serve = ["--port", "0"] if self._options["executable"] else []
         words = [python, "-m", "playwright", "show-trace", *serve, file]
         return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def _screenshot(page: Page, path: Path) -> None:
+    # Chromium refuses until a page that has just navigated is first drawn.
+    deadline = time.monotonic() + 5
+    while not page.is_closed() and time.monotonic() < deadline:
+        try:
+            page.screenshot(path=path, timeout=5000, scale="css")
+            return
+        except Error as error:
+            if "Unable to capture" not in error.message:
+                return
 
 
 def _forget(context: BrowserContext) -> None:
