@@ -14,7 +14,7 @@ Raw = dict[str, Any]
 #: The other defaults are about tests.
 _CHECK_DEFAULTS = ("cwd", "env", "lock", "timeout")
 #: A layer called e2e with one of these wants a browser, whatever its tests look like.
-_BROWSER_KEYS = {"serve", "projects", "seed", "chromium"}
+_BROWSER_KEYS = {"serve", "projects", "seed", "browser-path"}
 
 
 class Merger:

@@ -80,6 +80,16 @@ class Launch:
         env = self.env | {name: fill(value, self.placeholders) for name, value in self.layer_env.items()}
         return env | startup_variables(self.startup, env)
 
+    def allow(self, *addresses: str) -> None:
+        """Let the layer reach a host, ``host:port``, URL or socket, whatever ``allow-hosts`` says."""
+        from nox_layers.plugin.isolation import allow
+
+        allow(self.env, *addresses)
+
+    def steer_workers(self, **wishes: int | str) -> None:
+        """Set a ``count``, an upper ``limit``, the ``memory`` of each, or a reason to ``spawn``."""
+        self.plugins.setdefault("nox_layers.plugin.workers", {}).update(wishes)
+
     def again(self, name: str) -> Launch:
         """A copy for one more process of the same job, with a folder of its own."""
         mutable = {
