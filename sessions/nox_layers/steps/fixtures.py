@@ -1,3 +1,62 @@
+"""Tells the SQLite, app and migration fixtures what the layer's keys say."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from nox_layers.config.model import Command, Layer, Table
 from nox_layers.steps import Step
 
-STEP = Step()
+if TYPE_CHECKING:
+    from nox_layers.evidence.records import Record
+    from nox_layers.steps import Proceed
+    from nox_layers.steps.launch import Launch
+
+
+class FixtureKeys(Table, frozen=True):
+    #: The ASGI or WSGI app behind ``client``: "module:name", or "module:factory()" for a new one in each test.
+    app: str | None = None
+    #: Builds the layer's database, which is PostgreSQL if it has that service and SQLite otherwise.
+    migrate: Command | None = None
+    #: A file of SQL that builds the database, in place of ``migrate``.
+    schema: str | None = None
+    #: The variable that gets the path of the throwaway SQLite file.
+    db_path_env: str | None = None
+    #: The variable that gets that file as a ``sqlite:///`` URL.
+    sqlite_url_env: str | None = None
+    #: Further SQLite files that the app may open to write.
+    other_databases: list[str] = []
+
+    def __post_init__(self) -> None:
+        if self.app is not None and not re.fullmatch(r"[\w.]+:[\w.]+(\(\))?", self.app):
+            raise ValueError(f'app is {self.app!r}: write "shop.main:app", or "shop.main:create_app()"')
+        if self.migrate == []:
+            raise ValueError('migrate is empty: write a command, such as ["alembic", "upgrade", "head"]')
+        for name in (self.db_path_env, self.sqlite_url_env):
+            if name is not None and not re.fullmatch(r"[\w.-]+", name):
+                raise ValueError(f"{name!r} is not the name of a variable: write one such as DATABASE_URL")
+
+
+class Fixtures(Step):
+    keys = FixtureKeys
+
+    def packages(self, layer: Layer) -> list[str]:
+        # Starlette's test client takes httpx2 if it can, and httpx in older releases.
+        has_app = layer.runs_pytest and layer.options(FixtureKeys).app
+        return ["httpx", "httpx2", "starlette"] if has_app else []
+
+    def run(self, launch: Launch, proceed: Proceed) -> Record:
+        import msgspec
+
+        from nox_layers.plugin.app_options import AppOptions
+
+        layer = launch.layer
+        if layer.runs_pytest:
+            keys = msgspec.to_builtins(layer.options(FixtureKeys)) | {"env": launch.layer_env}
+            options = AppOptions.from_keys(keys, str(layer.folder), postgres="postgres" in layer.kinds)
+            launch.plugins["nox_layers.plugin.sqlite"] = vars(options)
+        return proceed(launch)
+
+
+STEP = Fixtures()

@@ -1,0 +1,64 @@
+"""What a project says about its app and that app's database."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_NEEDS_MORE = {"postgres", "e2e"}
+
+
+@dataclass
+class AppOptions:
+    cwd: str
+    app: str | None
+    migrate: list[str] | None
+    schema: str | None
+    #: Those that lead to the SQLite file, with ``{db_path}`` in their values.
+    variables: dict[str, str]
+    other_databases: list[str]
+    #: ``migrate`` and ``schema`` are for PostgreSQL, and the app runs on it.
+    postgres: bool
+
+    @classmethod
+    def from_keys(cls, keys: Mapping[str, Any], cwd: str, *, postgres: bool = False) -> AppOptions:
+        variables = {}
+        if name := keys.get("db-path-env"):
+            variables[name] = "{db_path}"
+        if (name := keys.get("sqlite-url-env")) and not postgres:
+            variables[name] = "sqlite:///{db_path}"
+        for name, value in keys.get("env", {}).items():
+            if "{db_path}" in str(value):
+                variables[name] = value
+        others = keys.get("other-databases", [])
+        return cls(cwd, keys.get("app"), keys.get("migrate"), keys.get("schema"), variables, others, postgres)
+
+    @classmethod
+    def for_plain_pytest(cls, start: Path) -> AppOptions:
+        """No layer is running, so take the defaults, and over them what the SQLite layers say."""
+        root, table = _find_table(start)
+        keys = dict(table)
+        for name, layer in table.get("layers", {}).items():
+            kinds = {layer.get("kind", name), *layer.get("services", [])}
+            if not (kinds & _NEEDS_MORE or "command" in layer):
+                keys |= layer | {"env": keys.get("env", {}) | layer.get("env", {})}
+        return cls.from_keys(keys, str(root / keys.get("cwd", ".")))
+
+
+def _find_table(start: Path) -> tuple[Path, dict[str, Any]]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib  # pytest needs it too.
+
+    for folder in (start, *start.parents):
+        try:
+            text = (folder / "pyproject.toml").read_text(encoding="utf-8-sig")
+            if "nox-layers" in text and (table := tomllib.loads(text).get("tool", {}).get("nox-layers")):
+                return folder, table
+        except (OSError, ValueError):  # nox says what is wrong with the file; plain pytest must go on.
+            continue
+    return start, {}
