@@ -15,8 +15,6 @@ from nox_layers.plugin import process, sqlite_guard
 from nox_layers.plugin.app_options import AppOptions
 
 if TYPE_CHECKING:
-    import pytest
-
     from nox_layers.services.app_sqlite import SqliteFile
 
 _options: AppOptions | None = None
@@ -30,13 +28,14 @@ def begin(name: str, given: dict[str, Any]) -> None:
         current()
 
 
-def begin_plainly(config: pytest.Config) -> None:
+def begin_plainly(folder: Path) -> None:
     """Under plain pytest too, an app that reads its variable at import must get our file."""
     if _options is None:
-        begin(process.MAIN, vars(AppOptions.for_plain_pytest(config.rootpath)))
+        begin(process.MAIN, vars(AppOptions.for_plain_pytest(folder)))
 
 
 def options() -> AppOptions:
+    begin_plainly(Path.cwd())  # For a plugin that a conftest loaded late.
     assert _options
     return _options
 
@@ -112,7 +111,10 @@ class Database:
         """False if a test left it locked, or no database at all."""
         import sqlite3
 
-        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(self.path, timeout=0)) as probe:
+        with (
+            contextlib.suppress(sqlite3.Error),
+            contextlib.closing(sqlite3.connect(self.path, timeout=0)) as probe,
+        ):
             return bool(probe.execute("BEGIN EXCLUSIVE"))
         return False
 
@@ -126,5 +128,7 @@ class Database:
         for found in gc.get_objects():
             if issubclass(type(found), sqlite3.Connection):
                 with contextlib.suppress(sqlite3.Error, OSError):
-                    if self.path.samefile(sqlite3.Cursor(found).execute("PRAGMA database_list").fetchone()[2]):
+                    if self.path.samefile(
+                        sqlite3.Cursor(found).execute("PRAGMA database_list").fetchone()[2]
+                    ):
                         found.rollback()

@@ -59,7 +59,7 @@ class Desktop:
         return self._xdotool("getwindowname", self._window()).removesuffix("\n")
 
     def restart(self, *args: str, env: Mapping[str, str] | None = None) -> None:
-        """End the program if it runs, start it with these further arguments and variables, and wait for it."""
+        """End the program if it runs, start it with more arguments and variables, and wait for it."""
         self.stop()
         program = self._program
         self._others = set(self._windows("")) if display.USES_X else set()

@@ -1,0 +1,163 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+KEYS = """
+    [tool.pytest.ini_options]
+    pythonpath = ["."]
+    filterwarnings = ["error"]
+    [tool.nox-layers]
+    db-path-env = "DB_PATH"
+"""
+SCHEMA = "CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, text);\nINSERT INTO notes (text) VALUES ('grüß');\n"
+
+# Each test checks that it starts afresh, and then leaves its own kind of mess.
+MESSES = """
+    import os, sqlite3, threading
+    import pytest
+
+    PATH = os.environ["DB_PATH"]
+    POOLED = sqlite3.connect(PATH)
+    KEPT = []
+
+    def leave_open_in_a_thread(path):
+        def work():
+            KEPT.append(sqlite3.connect(path))
+            KEPT[-1].execute("DELETE FROM notes")
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+
+    @pytest.fixture(autouse=True)
+    def is_fresh(db, db_path):
+        assert str(db_path) == PATH == os.environ["DB_PATH"]
+        assert [dict(row) for row in db.execute("SELECT * FROM notes")] == [{"id": 1, "text": "grüß"}]
+        assert [tuple(row) for row in db.execute("SELECT * FROM sqlite_sequence")] == [("notes", 1)]
+        assert db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 2
+        assert db.execute("PRAGMA user_version").fetchone()[0] == 0
+
+    @pytest.mark.parametrize("script", [
+        "INSERT INTO notes (text) VALUES ('more')",
+        "DROP TABLE notes; CREATE TABLE other (x); PRAGMA user_version = 7",
+        "BEGIN; DELETE FROM notes",
+        "PRAGMA journal_mode = WAL; DELETE FROM notes",
+        "BEGIN; DELETE FROM notes",
+        "SELECT 1",
+    ])
+    def test_a_connection_from_import_time_keeps_working(script):
+        assert POOLED.execute("SELECT count(*) FROM notes").fetchall() == [(1,)]
+        POOLED.executescript(script)
+
+    @pytest.mark.parametrize("mess", [
+        leave_open_in_a_thread, os.remove, lambda path: path.write_bytes(b"no database" * 500), str,
+    ])
+    def test_worse(mess, db, db_path):
+        POOLED.close()
+        db.close()
+        mess(db_path)
+"""
+
+
+@pytest.fixture
+def decoy(project):
+    """A development database, which must end as it began."""
+    path = project.root / "dev.db"
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(SCHEMA)
+    before = path.read_bytes()
+    project.env["DB_PATH"] = str(path)
+    yield path
+    assert path.read_bytes() == before
+
+
+def test_each_test_starts_afresh_under_nox_and_under_plain_pytest(project, decoy):
+    as_windows_saves_it = SCHEMA.replace("\n", "\r\n").encode("utf-8-sig")
+    project.write(
+        {
+            "pyproject.toml": KEYS + '    schema = "the schéma.sql"\n    workers = 1',
+            "the schéma.sql": as_windows_saves_it,
+            "tests/test_messes.py": MESSES,
+        }
+    )
+    run = project.nox("-s", "unit")
+    assert (run.code, run.layer("unit")["counts"]["passed"]) == (0, 10), run
+    run = project.run("pytest", "-q")
+    assert (run.code, "10 passed" in run.stdout) == (0, True), run
+
+
+def test_each_worker_has_a_file_of_its_own_which_goes_with_it(project):
+    test = """
+        import os
+        def test_it(db, db_path):
+            assert os.environ["URL"] == f"sqlite+aiosqlite:///{db_path}"
+            db.execute("CREATE TABLE mine (x)")
+            with open("paths.txt", "a") as file:
+                print(os.getpid(), db_path, file=file)
+    """
+    keys = KEYS + '    workers = 2\n    env = { URL = "sqlite+aiosqlite:///{db_path}" }'
+    project.write({"pyproject.toml": keys, **{f"tests/test_{name}.py": test for name in "abcd"}})
+    run = project.nox("-s", "unit")
+    assert run.code == 0, run
+    paths = dict(line.split() for line in (project.root / "paths.txt").read_text().splitlines())
+    assert len(set(paths.values())) == len(paths)
+    assert not any((project.root / path).parent.exists() for path in paths.values())
+
+
+def test_code_that_ignores_the_variable_cannot_reach_the_development_database(project, decoy):
+    wipe = "import sqlite3\nsqlite3.connect('dev.db').executescript('DROP TABLE notes')\n"
+    layers = """
+        other-databases = ["cache.db"]
+        [tool.nox-layers.layers.migrated]
+        paths = ["tests/migrated"]
+        migrate = ["python", "wipe.py"]
+        [tool.nox-layers.layers.early]
+        paths = ["tests/early"]
+    """
+    project.write(
+        {
+            "pyproject.toml": KEYS + layers,
+            "wipe.py": wipe,
+            "tests/migrated/test_a.py": "def test_it(db): pass",
+            "tests/early/test_b.py": """
+                import sqlite3
+                GLOBAL = sqlite3.connect("dev.db")
+                def test_it(db): GLOBAL.executescript("DROP TABLE notes")
+            """,
+            "tests/test_c.py": """
+                import sqlite3
+                def test_wipe(db): import wipe
+                def test_what_is_allowed(db, tmp_path):
+                    for name in ("file:dev.db?mode=ro", "cache.db", tmp_path / "own.db", ":memory:"):
+                        sqlite3.connect(name, uri=True).close()
+            """,
+        }
+    )
+    run = project.nox("-s", "fast")
+    for name in ("unit", "migrated", "early"):
+        (failure,) = run.layer(name)["failures"]
+        assert f"refused {decoy}" in failure["message"], run
+    assert run.layer("unit")["counts"]["passed"] == 1
+
+
+def test_a_database_that_cannot_be_built_says_why(project):
+    cases = {
+        "failing": (
+            'db-path-env = "D"\nmigrate = ["python", "-c", "exit(\'no such revision\')"]',
+            "no such revision",
+        ),
+        "idle": ('db-path-env = "D"\nmigrate = ["python", "-c", ""]', "so it went to another one"),
+        "blind": ('migrate = ["python", "-c", "open(\'ran\', \'w\')"]', "name the variable that it reads"),
+        "absent": ('schema = "none.sql"', "cannot read"),
+        "broken": ('schema = "broken.sql"', 'broken.sql failed: near "TABEL"'),
+    }
+    tables = [
+        f'[tool.nox-layers.layers.{name}]\npaths = ["{name}"]\n{keys}' for name, (keys, _) in cases.items()
+    ]
+    project.write({"pyproject.toml": "\n".join(tables), "broken.sql": "CREATE TABEL t (x)"})
+    project.write({f"{name}/test_{name}.py": "def test_it(db): pass" for name in cases})
+    run = project.nox("-s", *cases)
+    for name, (_, words) in cases.items():
+        assert words in run.layer(name)["failures"][0]["message"], run
+    assert "UserError" not in run.output
+    assert not (project.root / "ran").exists()
