@@ -10,8 +10,8 @@ import pytest
 
 from nox_layers import protocol
 from nox_layers.errors import UserError
-from nox_layers.plugin import process
-from nox_layers.plugin.reporting import keep, plainly, watch_for_failure
+from nox_layers.plugin import failures, process
+from nox_layers.plugin.reporting import plainly, watch_for_failure
 from nox_layers.services.desktop import Desktop, Program
 
 
@@ -22,14 +22,12 @@ def _nox_layers_program(request: pytest.FixtureRequest) -> Iterator[Desktop]:
     program.command = [protocol.fill(word, process.placeholders) for word in program.command]
     desktop = Desktop(program, os.environ, Path(process.settings.folder, f"program-{process.name}.log"))
     try:
-        with plainly():
-            try:
-                desktop.restart()
-            except UserError as error:
-                request.session.shouldfail = str(error).splitlines()[0]
-                raise
-            finally:
-                _photograph(desktop, "the program as it started", "start")
+        try:
+            desktop.restart()
+        except UserError as error:
+            failures.give_up(request.session, str(error))
+        finally:
+            _photograph(desktop, "the program as it started", None)
         yield desktop
     finally:
         desktop.stop()
@@ -45,7 +43,7 @@ def _nox_layers_desktop(request: pytest.FixtureRequest, _nox_layers_program: Des
     yield desktop
     crash = desktop.crash()
     if crash or failed():
-        _photograph(desktop, "the program as the test ended", request.node.name)
+        _photograph(desktop, "the program as the test ended", request.node.nodeid)
         print(desktop.log(), end="")
     # The next test must not inherit a failed test's dialogs, or the settings of a restart.
     if failed() or not desktop.running or desktop.pid != pid:
@@ -57,6 +55,10 @@ def _nox_layers_desktop(request: pytest.FixtureRequest, _nox_layers_program: Des
         pytest.fail(f"{crash}\nIf the test means it to end, call desktop.wait_for_exit().", pytrace=False)
 
 
-def _photograph(desktop: Desktop, text: str, name: str) -> None:
+def _photograph(desktop: Desktop, text: str, test: str | None) -> None:
     if png := desktop.evidence():
-        keep("screenshot", text, f"{name}.png", png, quiet=False)
+        assert process.settings
+        start = Path(process.settings.folder, "start.png")
+        path = failures.evidence_path(test, "screenshot.png") if test else start
+        path.write_bytes(png)
+        failures.announce("screenshot", text, path, quiet=False)

@@ -24,6 +24,7 @@ _current: Database | None = None
 def begin(name: str, given: dict[str, Any]) -> None:
     global _options, _current
     _options, _current = AppOptions(**given), None
+    process.placeholders.pop("db_path", None)
     if _options.variables:
         current()
 
@@ -46,11 +47,6 @@ def current() -> Database:
     return _current
 
 
-def adopt(path: Path) -> None:
-    """Hand out an app server's file from now on. Whoever runs the server resets it."""
-    current().use(path, is_ours=False)
-
-
 class Database:
     def __init__(self) -> None:
         from nox_layers.services.scratch import Scratch
@@ -61,14 +57,23 @@ class Database:
         self._fresh = self.folder / "fresh.sqlite3"
         self._file: SqliteFile | None = None
         self._is_built = False
-        self.use(self.folder / "test.sqlite3", is_ours=True)
+        path = self.folder / "test.sqlite3"
+        if process.settings:  # So that they follow, should an app server export a file of its own.
+            process.settings.env.update(options().variables)
+        if "db_path" not in process.placeholders:
+            process.export(self.variables(path), {"db_path": str(path)})
         if options().variables:
             others = [os.path.join(options().cwd, other) for other in options().other_databases]
             sqlite_guard.install(options().cwd, [str(self.folder.parent), *others])
 
-    def use(self, path: Path, *, is_ours: bool) -> None:
-        self.path, self._is_ours = path, is_ours
-        process.export(self.variables(path), {"db_path": str(path)})
+    @property
+    def path(self) -> Path:
+        return Path(process.placeholders["db_path"])
+
+    @property
+    def _is_ours(self) -> bool:
+        """An app server's file is reset with the server."""
+        return self.path.parent == self.folder
 
     def variables(self, path: Path) -> dict[str, str]:
         values = process.placeholders | {"db_path": str(path)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import re
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -62,7 +61,7 @@ class Desktop:
         """End the program if it runs, start it with more arguments and variables, and wait for it."""
         self.stop()
         program = self._program
-        self._others = set(self._windows("")) if display.USES_X else set()
+        self._others = set(self._windows()) if display.USES_X else set()
         self.forget_log()
         command, variables = [*program.command, *args], {**self._env, **(env or {})}
         self._service = Service(
@@ -172,13 +171,16 @@ class Desktop:
 
     def _own_window(self, title: str) -> str | None:
         # Many toolkits do not tell which process owns a window, so ours are those that are new.
-        return next((window for window in self._windows(title) if window not in self._others), None)
+        for window in self._windows():
+            if window not in self._others:
+                # xdotool's own search cannot match a title beyond ASCII.
+                name = self._xdotool("getwindowname", window, may_find_nothing=True)
+                if name and title.casefold() in name.casefold():
+                    return window
+        return None
 
-    def _windows(self, title: str) -> list[str]:
-        pattern = re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", title) or "."
-        return self._xdotool(
-            "search", "--onlyvisible", "--name", "--", pattern, may_find_nothing=True
-        ).split()
+    def _windows(self) -> list[str]:
+        return self._xdotool("search", "--onlyvisible", "--name", ".", may_find_nothing=True).split()
 
     def _xdotool(self, *args: str, may_find_nothing: bool = False) -> str:
         if not display.USES_X:

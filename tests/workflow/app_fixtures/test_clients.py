@@ -1,5 +1,6 @@
 APPS = """
     import asyncio, contextlib, os, sqlite3
+    from starlette.requests import Request
 
     def count_visit():
         with contextlib.closing(sqlite3.connect(os.environ["DB_PATH"])) as db, db:
@@ -40,7 +41,7 @@ APPS = """
     async def bare(scope, receive, send):
         if scope["type"] != "http":
             raise ValueError("only HTTP, like Django")
-        body = b'{"visits": %d, "sent": %s}' % (count_visit(), (await receive())["body"])
+        body = b'{"visits": %d, "sent": %s}' % (count_visit(), await Request(scope, receive).body())
         await send({"type": "http.response.start", "status": 200, "headers": []})
         await send({"type": "http.response.body", "body": body})
 """
@@ -48,6 +49,7 @@ KEYS = """
     [tool.pytest.ini_options]
     pythonpath = ["."]
     filterwarnings = ["error"]
+    asyncio_default_fixture_loop_scope = "function"
     [tool.nox-layers]
     app = "visits:starlette()"
     db-path-env = "DB_PATH"
@@ -118,7 +120,7 @@ def test_mistakes_are_named_and_no_async_plugin_is_needed(project):
         def test_factory(client): pass
     """
     project.write({"pyproject.toml": KEYS, "visits.py": APPS, "tests/test_mistakes.py": mistakes})
-    run = project.run("pytest", "-q", "-p", "no:anyio", "-p", "no:asyncio")
+    run = project.run("pytest", "-q", "-p", "no:anyio", "-p", "no:asyncio", "-W", "ignore:Unknown config")
     assert "1 passed, 2 errors" in run.stdout, run
     assert "async_client needs an async test" in run.stdout
     assert "neither an ASGI nor a WSGI app: if it makes one, end the app key with ()" in run.stdout

@@ -7,10 +7,12 @@ KEYS = """
     [tool.pytest.ini_options]
     pythonpath = ["."]
     filterwarnings = ["error"]
+    asyncio_default_fixture_loop_scope = "function"
     [tool.nox-layers]
     db-path-env = "DB_PATH"
 """
-SCHEMA = "CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, text);\nINSERT INTO notes (text) VALUES ('grüß');\n"
+SCHEMA = "CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, text);\n"
+SCHEMA += "INSERT INTO notes (text) VALUES ('grüß');\n"
 
 # Each test checks that it starts afresh, and then leaves its own kind of mess.
 MESSES = """
