@@ -16,7 +16,7 @@ from nox_layers.evidence.runs import RECORD, REPORT, Run
 from nox_layers.evidence.saved import SavedRun
 from nox_layers.evidence.secrets import HIDDEN
 from nox_layers.evidence.verdict import fails
-from nox_layers.steps.launch import file_name
+from nox_layers.plan.model import file_name
 
 _SHOWN = 3
 _PLATFORMS = {"win32": "windows", "darwin": "macos"}

@@ -50,3 +50,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     options: dict[str, Any] = {}
     #: The other arguments after ``--``.
     args: list[str] = []
+
+
+def file_name(name: str) -> str:
+    """A job's name as one path component."""
+    return "".join(c if c.isalnum() or c in "._-" else "-" for c in name.rstrip(")]"))

@@ -6,7 +6,7 @@ import msgspec
 
 from nox_layers.config.model import Project
 from nox_layers.files import write_atomically
-from nox_layers.steps.launch import file_name
+from nox_layers.plan.model import file_name
 
 
 class Trust(msgspec.Struct, kw_only=True):

@@ -16,12 +16,12 @@ from nox_layers.evidence.scrubbing import scrub_job
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.kinds import Kinds, steps_for
 from nox_layers.plan.gates import closed_gate, not_asked_for
-from nox_layers.plan.model import Gate, Job, Request
+from nox_layers.plan.model import Gate, Job, Request, file_name
 from nox_layers.plan.selection import runs_here
 from nox_layers.protocol import INVOCATION_VARIABLE, STARTUP_VARIABLE
 from nox_layers.run.execute import Interrupted, execute
 from nox_layers.steps import Proceed, Step
-from nox_layers.steps.launch import Launch, NoxFlags, file_name
+from nox_layers.steps.launch import Launch, NoxFlags
 from nox_layers.terminal import say
 
 #: They belong to the run around us, if we are in one, or to nox's own interpreter.

@@ -19,14 +19,13 @@ from nox_layers.evidence.summary import explanation
 from nox_layers.evidence.verdict import fails, reasons_to_fail
 from nox_layers.impact.test_repository import check_branches
 from nox_layers.kinds import steps_for
-from nox_layers.plan.model import Job, Request
+from nox_layers.plan.model import Job, Request, file_name
 from nox_layers.plan.selection import jobs_of, members
 from nox_layers.run.execute import Interrupted
 from nox_layers.run.pipeline import Pipeline
 from nox_layers.sessions import internals
 from nox_layers.sessions.catalogue import CHECKS, META, TOOLS
 from nox_layers.steps import Step
-from nox_layers.steps.launch import file_name
 
 if TYPE_CHECKING:
     from nox_layers.sessions.invocation import Invocation

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from nox_layers.config.model import Layer, Project
 from nox_layers.evidence.records import Finding, Record, Status
-from nox_layers.plan.model import Job, Request
+from nox_layers.plan.model import Job, Request, file_name
 
 if TYPE_CHECKING:
     from nox_layers.environments.virtualenv import Virtualenv
@@ -100,8 +100,3 @@ class Launch:
     def record(self, status: Status, reason: str | None = None, remedy: str | None = None) -> Record:
         """A record for a job that a step settles without running it."""
         return Record(name=self.job.name, status=status, reason=reason, remedy=remedy)
-
-
-def file_name(name: str) -> str:
-    """A job's name as one path component."""
-    return "".join(c if c.isalnum() or c in "._-" else "-" for c in name.rstrip(")]"))

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
 from nox_layers.evidence.records import Finding, Record
+from nox_layers.plan.model import file_name
 from nox_layers.plugin import migrating
 from nox_layers.plugin.isolation import allow
 from nox_layers.protocol import STARTUP_VARIABLE, fill
@@ -26,7 +27,7 @@ from nox_layers.services.postgres.client import Line, Spec
 from nox_layers.services.scratch import VARIABLE as SCRATCH_VARIABLE
 from nox_layers.services.scratch import Scratch
 from nox_layers.steps import Proceed
-from nox_layers.steps.launch import Launch, file_name
+from nox_layers.steps.launch import Launch
 from nox_layers.terminal import progress
 from nox_layers.tree import digest
 
