@@ -36,9 +36,9 @@ class Keys(Table, frozen=True):
     #: ``time.sleep`` returns at once in the test's own thread.
     instant_sleep: bool = False
     #: ``module:name`` of containers to clear and functions to call between tests.
-    reset: list[str] = []  # noqa: RUF012
+    reset: list[str] = []
     #: Credentials that reach tests only under ``--record``. In replay each holds a placeholder.
-    record_env: list[str] = []  # noqa: RUF012
+    record_env: list[str] = []
 
     def __post_init__(self) -> None:
         for entry in self.allow_hosts or ():

@@ -3,6 +3,7 @@ import base64
 import gzip
 import io
 import json
+import random
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
@@ -195,10 +196,10 @@ def test_older_forms_of_vcrpy_cassette(path):
         interactions:
         - request:
             body: !!python/object/new:_io.BytesIO {state: !!python/tuple [!!binary aGk=, 0, null]}
-            headers: {}
+            headers: &none {}
             method: !!python/unicode POST
             uri: http://api.test:80/
-          response: {content: ok, headers: {}, http_version: HTTP/1.1, status_code: 201}
+          response: {<<: {content: ok}, headers: *none, http_version: HTTP/1.1, status_code: 201}
         version: 1
         """
     )
@@ -228,6 +229,39 @@ def test_what_is_no_secret_stays():
     body = b'{"next_page_token": "abcdefghij", "token": "the", "author": "x", "key": "a", "password": ""}'
     request = request_of("GET", "http://a.test/?key=user1&code=en", {"Accept": "*/*"}, body)
     assert Scrubber().by_name(request) == request
+
+
+def test_any_text_or_bytes_comes_back_from_the_file(path):
+    pieces = [
+        "a",
+        " ",
+        "\n",
+        "\r\n",
+        "\t",
+        ": ",
+        "- ",
+        "#",
+        "'",
+        '"',
+        "\0",
+        "\x85",
+        "\u2028",
+        "é",
+        "😀",
+        "...",
+        "1",
+    ]
+    chance = random.Random(1)
+    texts = ["".join(chance.choices(pieces, k=chance.randrange(9))) for _ in range(500)] + ["null", "<<", "="]
+    exchanges = [
+        (
+            request_of("PUT", "http://a.test", {"X": text}, text),
+            Response({}, text.encode() + b"\xff", 200, text),
+        )
+        for text in texts
+    ]
+    storage.save(path, exchanges, Scrubber())
+    assert storage.load(path) == exchanges
 
 
 @pytest.mark.parametrize("encode", [lambda text: b"\xff" + text, gzip.compress])

@@ -156,7 +156,7 @@ def test_allow_hosts_replaces_the_default_but_not_socket_pairs_or_services(proje
                     import asyncio, os, socket, urllib.request
                     import pytest
                     from isolation_stub import http_stub
-                    from nox_layers.plugin.isolation import allow
+                    from nox_layers.plugin.isolation import allow, withdraw
 
                     def test_listed():
                         urllib.request.urlopen("{listed.url}").close()
@@ -168,6 +168,9 @@ def test_allow_hosts_replaces_the_default_but_not_socket_pairs_or_services(proje
                             assert stub.hits == 0
                             allow(os.environ, stub.url)
                             urllib.request.urlopen(stub.url).close()
+                            withdraw(stub.url)
+                            with pytest.raises(OSError, match="@default"):
+                                urllib.request.urlopen(stub.url)
 
                     def tcp_socketpair():
                         with socket.create_server(("127.0.0.1", 0)) as server:

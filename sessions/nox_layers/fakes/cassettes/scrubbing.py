@@ -46,7 +46,7 @@ _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _JSON_FIELD = re.compile(rf'"([\w.-]{{1,64}})"\s*:\s*({_STRING}|\[\s*{_STRING}(?:\s*,\s*{_STRING})*)')
 _URL_FIELD = re.compile(r"""(?:^|[?&#]|&amp;)([\w.%\[\]-]{1,64})=([^&#\s"'<>\\]+)""")
 _XML_FIELD = re.compile(r"<(?:\w{1,32}:)?([\w-]{1,64})>([^<]+)(?=</)")
-_PART_FIELD = re.compile(r'; name="([\w.-]{1,64})"\r\n(?:[^\r\n]+\r\n)*\r\n([^\r\n]+)')
+_PART_FIELD = re.compile(r'; name="([\w.-]{1,64})"\r\n(?:[^\r\n]+\r\n){,3}\r\n([^\r\n]+)')
 _URL_PASSWORD = re.compile(r"(://)[^/\s:@\"]*:([^/\s@\"]+)(?=@)")
 _KNOWN_KEYS = re.compile(
     r"(?<![\w-])(?:sk-(?:ant|proj|or)-[\w-]{16,}|[sr]k_(?:live|test)_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}"

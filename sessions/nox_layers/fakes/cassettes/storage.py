@@ -19,36 +19,12 @@ from nox_layers.fakes.cassettes.messages import (
     vcr_response,
 )
 from nox_layers.fakes.cassettes.scrubbing import Scrubber
+from nox_layers.fakes.cassettes.yaml_reader import read_yaml
 from nox_layers.files import write_atomically
 
 VERSION = 1
-MOST_DEPTH = 100
 
-_PYTHON = "tag:yaml.org,2002:python/"
-_Loader: Any = type("Loader", (getattr(yaml, "CSafeLoader", yaml.SafeLoader),), {})
 _Dumper: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-
-
-def _pickled_body(field: str) -> Any:
-    def construct(loader: Any, node: yaml.Node) -> object:
-        is_list = isinstance(node, yaml.SequenceNode)
-        values = (
-            loader.construct_sequence(node, True) if is_list else loader.construct_mapping(node, True)[field]
-        )
-        return iter(values[0]) if isinstance(values[0], list) else values[0]
-
-    return construct
-
-
-# The Python objects that vcrpy writes, read as plain data.
-for _tag, _construct in {
-    "str": _Loader.construct_yaml_str,
-    "unicode": _Loader.construct_yaml_str,
-    "tuple": lambda loader, node: loader.construct_sequence(node, True),
-    "object/new:_io.BytesIO": _pickled_body("state"),
-    "object/apply:builtins.iter": _pickled_body("args"),
-}.items():
-    _Loader.add_constructor(_PYTHON + _tag, _construct)
 
 
 def load(path: Path) -> list[Exchange]:
@@ -56,13 +32,21 @@ def load(path: Path) -> list[Exchange]:
         if path.stat().st_size > MOST_BYTES:
             raise ValueError(f"it is over the limit of {MOST_BYTES >> 20} MiB")
         text = path.read_bytes()
-        data = json.loads(text) if path.suffix.lower() == ".json" else _parse_yaml(text)
+        data = json.loads(text) if path.suffix.lower() == ".json" else read_yaml(text)
         if not isinstance(data, dict) or not isinstance(data.get("interactions"), list):
             raise ValueError("it has no list of interactions")
         if data.get("version", VERSION) != VERSION:
             raise ValueError(f"its format is version {data['version']!r}, and this release reads {VERSION}")
         return [_exchange(number, entry) for number, entry in enumerate(data["interactions"], 1)]
-    except (OSError, ValueError, LookupError, RecursionError, yaml.YAMLError, CassetteError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        RecursionError,
+        yaml.YAMLError,
+        CassetteError,
+    ) as error:
         why = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
         raise CassetteError(
             f"cannot read the cassette {path}: {why}. "
@@ -93,7 +77,11 @@ def save(path: Path, exchanges: list[Exchange], scrubber: Scrubber) -> None:
         if path.suffix.lower() == ".json":
             text = json.dumps(data, indent=2, default=_refuse_binary).encode() + b"\n"
         else:
-            text = FIRST_LINE + yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True).encode()
+            # One at a time, as the dumper's memory is many times the size of what it is given.
+            items = (
+                yaml.dump([each], None, _Dumper, sort_keys=False, allow_unicode=True) for each in interactions
+            )
+            text = FIRST_LINE + f"version: {VERSION}\ninteractions:\n{''.join(items)}".encode()
         if len(text) > MOST_BYTES:
             raise CassetteError(f"it would be over the limit of {MOST_BYTES >> 20} MiB")
         write_atomically(path, text)
@@ -114,26 +102,3 @@ def _exchange(number: int, entry: Any) -> Exchange:
         raise ValueError(f"interaction {number} has no {error}") from None
     except (TypeError, AttributeError, ValueError):
         raise ValueError(f"interaction {number} is not a request and a response") from None
-
-
-def _parse_yaml(text: bytes) -> object:
-    """Measure first: libyaml crashes on deep nesting, and a few aliases can stand for gigabytes."""
-    size, anchors = 0, dict[str | None, int]()
-    opened: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.ScalarEvent):
-            anchors[event.anchor] = len(event.value) + 1
-            size += anchors[event.anchor]
-        elif isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, size))
-            size += 1
-            if len(opened) > MOST_DEPTH:
-                raise ValueError(f"it nests deeper than the limit of {MOST_DEPTH}")
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            anchors[anchor] = size - before
-        elif (
-            isinstance(event, yaml.AliasEvent) and (size := size + anchors.get(event.anchor, 0)) > MOST_BYTES
-        ):
-            raise ValueError(f"its aliases expand past the limit of {MOST_BYTES >> 20} MiB")
-    return yaml.load(text, _Loader)

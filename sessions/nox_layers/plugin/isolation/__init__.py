@@ -28,6 +28,16 @@ def allow(env: "MutableMapping[str, str]", *entries: str) -> None:
         guard.variables[SERVICES_VARIABLE] += "".join(f"\n{line}" for line in lines)
 
 
+def withdraw(entry: str) -> None:
+    """Undo ``allow(os.environ, entry)``, for a server that has ended."""
+    guard, line = sys.modules.get(f"{__name__}.guard"), _without_secrets(entry)
+    for env in (os.environ, guard.variables if guard else {}):
+        if SERVICES_VARIABLE in env:
+            env[SERVICES_VARIABLE] = "\n".join(
+                kept for kept in env[SERVICES_VARIABLE].splitlines() if kept != line
+            )
+
+
 def _without_secrets(entry: str) -> str:
     if "://" not in entry:
         return entry

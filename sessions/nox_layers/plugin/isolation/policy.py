@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import errno
+import functools
 import os
 import sys
 from collections.abc import Iterable
@@ -21,7 +22,7 @@ _HOSTS_FILE = r"C:\Windows\System32\drivers\etc\hosts" if sys.platform == "win32
 # Tests replace these, and the guard must not notice.
 _getaddrinfo, _stat = _socket.getaddrinfo, os.stat
 
-_parsed: dict[str, Hosts] = {}
+_parsed = functools.lru_cache(maxsize=8)(Hosts)
 #: The allowed names that each address was looked up under.
 _names: dict[str, set[str]] = {}
 _old: list[str] | None = None
@@ -32,7 +33,7 @@ def listed(*variables: str) -> Hosts:
     """The entries in the named variables; by default, all that is allowed."""
     names = variables or (isolation.HOSTS_VARIABLE, isolation.SERVICES_VARIABLE)
     text = "\n".join(guard.variables.get(name, "") for name in names)
-    return _parsed.get(text) or _parsed.setdefault(text, Hosts(text))
+    return _parsed(text)
 
 
 def check_lookup(name: str | bytes | None, port: object = None, *, reverse: bool = False) -> None:
