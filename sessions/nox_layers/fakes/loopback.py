@@ -201,6 +201,7 @@ class LoopbackServer:
             self._hang_up(set(self._clients.copy()))
             for end in (self._listener, self._bell, self._ringer):
                 end.close()
+            isolation.withdraw(f"127.0.0.1:{self.port}")
 
     def __enter__(self: S) -> S:
         return self

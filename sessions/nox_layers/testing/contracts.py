@@ -40,7 +40,7 @@ def assert_contract(
     if pinned is not None and _text(pinned) == _text(shape):
         return
     if os.environ.get(UPDATE_VARIABLE) == "1":
-        write_atomically(file, _text(shape).encode())
+        write_atomically(file, _text(shape).encode(errors="backslashreplace"))
         return
     if pinned is None:
         raise AssertionError(f"{file} does not exist. To pin this shape, {_HOW}.\n{_text(shape)}")
@@ -86,7 +86,7 @@ class _Shape:
     """The types found at each path."""
 
     def __init__(self, exact: Iterable[str], maps: Iterable[str]) -> None:
-        self.exact, self.maps = _paths(exact), _paths(maps)
+        self.exact, self.maps = listed_paths(exact), listed_paths(maps)
         self.found: dict[str, str] = {}
 
     def of(self, data: object) -> dict[str, str]:
@@ -115,7 +115,7 @@ class _Shape:
             self._add(inner, found, 0 if is_map else len(objects), depth + 1)
 
 
-def _paths(given: Iterable[str]) -> set[str]:
+def listed_paths(given: Iterable[str]) -> set[str]:
     paths = [given] if isinstance(given, str) else given
     return {p if p.startswith("$") else f"${p}" if p.startswith("[") else f"$.{p}" for p in paths}
 
@@ -157,7 +157,8 @@ def _tidy(schema: Any, depth: int) -> Any:
 
 
 def _text(shape: object) -> str:
-    return json.dumps({"version": FORMAT_VERSION, "shape": shape}, indent=2, sort_keys=True) + "\n"
+    whole = {"version": FORMAT_VERSION, "shape": shape}
+    return json.dumps(whole, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
 
 
 def _read(file: Path) -> object:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _DECLARATIONS = ("interface_declaration", "type_alias_declaration")
 _WRAPPERS = ("export_statement", "ambient_declaration", "statement_block", "expression_statement")
+_NAMESPACES = ("internal_module", "module")
 _SUFFIXES = (".ts", ".tsx", ".d.ts", "/index.ts", "/index.tsx", "/index.d.ts")
 _SCALARS = ("literal_type", "template_literal_type", "function_type")
 _DEEPEST = 50
@@ -36,6 +37,16 @@ class Type:
         node = self.node.child_by_field_name(name)
         return replace(self, node=node) if node else None
 
+    def declarations(self) -> list[Type]:
+        """What this name refers to, looked for from the innermost namespace outwards."""
+        around: list[str] = []
+        node = self.node
+        while parent := node.parent:
+            if (node := parent).type in _NAMESPACES:
+                around.insert(0, _text(node.child_by_field_name("name")))
+        names = (".".join([*around[:count], self.text]) for count in range(len(around), -1, -1))
+        return next(filter(None, map(self.module.find, names)), [])
+
     @property
     def text(self) -> str:
         return _text(self.node)
@@ -48,6 +59,14 @@ class Object:
     #: It has an index signature, so any other key is fine.
     open: bool = False
     others: Type | None = None
+
+    def type_of(self, key: str) -> Type | None:
+        return self.keys[key][1] if key in self.keys else self.others
+
+    @functools.cached_property
+    def tags(self) -> dict[str, list[str]]:
+        """The keys that take only certain values, which tell the members of a union apart."""
+        return {key: allowed for key in self.keys if (allowed := literals(self.type_of(key)))}
 
 
 @dataclass
@@ -87,7 +106,7 @@ class Module:
             name, source = node.child_by_field_name("name"), node.child_by_field_name("source")
             if node.type in _DECLARATIONS:
                 self.declared.setdefault(prefix + _text(name), []).append(node)
-            elif node.type == "internal_module":
+            elif node.type in _NAMESPACES:
                 self._index(node, f"{prefix}{_text(name)}.")
             elif source:
                 specifiers = list(_specifiers(node))
@@ -97,18 +116,25 @@ class Module:
                 self._index(node, prefix)
 
     def find(self, name: str, seen: tuple[Path, ...] = ()) -> list[Type]:
-        """The declarations of a name, here or in the files that this one imports by a relative path."""
+        """The declarations of a name, here or in the project's files that this one imports."""
         if name in self.declared:
             return [Type(node, self) for node in self.declared[name]]
         for source, original in (
             [self.imported[name]] if name in self.imported else [(s, name) for s in self.starred]
         ):
-            stem = self.path.parent / source.removesuffix(".js").removesuffix(".ts")
-            path = next((p for suffix in _SUFFIXES if (p := Path(f"{stem}{suffix}")).is_file()), None)
-            usable = source.startswith(".") and self.path not in seen
-            if usable and path and (found := read(path).find(original, (*seen, self.path))):
+            path = None if self.path in seen else self._locate(source)
+            if path and (found := read(path).find(original, (*seen, self.path))):
                 return found
         return []
+
+    def _locate(self, source: str) -> Path | None:
+        source = source.removesuffix(".js").removesuffix(".ts")
+        stems = [self.path.parent / source] if source.startswith(".") else []
+        if source.startswith(("@/", "~/")):
+            roots = [folder for folder in self.path.parents if (folder / "package.json").exists()]
+            stems = [root / inside / source[2:] for root in roots[:1] for inside in ("src", "")]
+        files = (Path(f"{stem}{suffix}") for stem in stems for suffix in _SUFFIXES)
+        return next(filter(Path.is_file, files), None)
 
 
 def read(path: Path) -> Module:
@@ -147,6 +173,12 @@ def forms(written: Type, depth: int = 0) -> list[Form]:
             return _reference(written, [], depth + 1)
         case "generic_type":
             return _reference(inner[0], inner[1].inner(), depth + 1)
+        case "lookup_type" if keys := literals(inner[1]):
+            owners = [form for form in forms(inner[0], depth + 1) if isinstance(form, Object)]
+            if found := [entry for owner in owners for key in keys if (entry := owner.type_of(key))]:
+                return [form for entry in found for form in forms(entry, depth + 1)]
+        case "tuple_type":
+            return [Unknown(written.text, True)]
         case "predefined_type":
             return [Unknown(written.text, True)] if written.text in ("any", "unknown", "object") else []
     return [] if written.node.type in _SCALARS else [Unknown(written.text)]
@@ -172,7 +204,7 @@ def _members(members: list[Type]) -> Object:
             found.keys[name.text] = (not optional, member.part("type"))
         elif member.node.type == "index_signature":
             clause = member.inner()[0]
-            keys = _literals(clause.part("type")) if clause.node.type == "mapped_type_clause" else None
+            keys = literals(clause.part("type")) if clause.node.type == "mapped_type_clause" else None
             value = member.part("type")
             if keys is None:
                 found.open, found.others = True, value
@@ -185,7 +217,7 @@ def _members(members: list[Type]) -> Object:
 def _reference(name: Type, arguments: list[Type], depth: int) -> list[Form]:
     if name.text in name.arguments:
         return forms(name.arguments[name.text], depth)
-    if declarations := name.module.find(name.text):
+    if declarations := name.declarations():
         return _declared(declarations, arguments, depth)
     match name.text, arguments:
         case "Array" | "ReadonlyArray", [item]:
@@ -193,10 +225,10 @@ def _reference(name: Type, arguments: list[Type], depth: int) -> list[Form]:
         case "Readonly" | "NonNullable", [base]:
             return forms(base, depth)
         case "Record", [keys, value]:
-            listed = _literals(keys)
+            listed = literals(keys)
             return [Object(dict.fromkeys(listed or (), (True, value)), listed is None, value)]
         case "Partial" | "Required" | "Pick" | "Omit", [base, *rest]:
-            if (chosen := _literals(rest[0]) if rest else []) is not None:
+            if (chosen := literals(rest[0]) if rest else []) is not None:
                 return [_narrow(form, name.text, chosen) for form in forms(base, depth)]
     return [Unknown(name.text)]
 
@@ -239,17 +271,17 @@ def _join(left: Form, right: Form) -> Form:
     return right if isinstance(left, Object) else left
 
 
-def _literals(written: Type | None, depth: int = 0) -> list[str] | None:
+def literals(written: Type | None, depth: int = 0) -> list[str] | None:
     """The strings of a type such as ``"a" | "b"``, or ``None`` for any other type."""
     if written is None or depth > _DEEPEST:
         return None
     if written.node.type == "literal_type":
         return [written.text]
-    if written.node.type == "union_type":
-        parts = [_literals(part, depth + 1) for part in _flatten(written)]
+    if written.node.type in ("union_type", "type_annotation"):
+        parts = [literals(part, depth + 1) for part in _flatten(written)]
         return None if None in parts else [key for part in parts for key in part or ()]
-    alias = written.module.find(written.text) if written.node.type == "type_identifier" else []
-    return _literals(alias[0].part("value"), depth + 1) if alias else None
+    alias = written.declarations() if written.node.type == "type_identifier" else []
+    return literals(alias[0].part("value"), depth + 1) if alias else None
 
 
 def _specifiers(node: Node) -> Iterator[tuple[str, str]]:

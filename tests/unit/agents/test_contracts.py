@@ -98,7 +98,7 @@ def test_bad_values_and_files(pin, monkeypatch):
 
 
 TYPES = """\ufeff
-import type { Base as Stored } from "./shared";
+import type { Base as Stored } from "@/shared";
 import { Outside } from "a-package";
 // interface Task { commented: string }
 const text = `interface Task { quoted: string }`;
@@ -116,8 +116,10 @@ type Owner = { owner: string; secret: string } & { pin: number };
 export type Page<T = Owner> = { items: T[]; next?: string };
 export type Tasks = Page<Partial<Pick<Task, "id" | "title">>>;
 type Event = { kind: "a"; a: 1 } | { kind: "b"; b: { [K in "x" | "y"]: 1 } };
-declare namespace Api { export interface Flags { [name: string]: { on: boolean } } }
+declare namespace Api { export interface Flags { [name: string]: Flag } type Flag = { on: boolean } }
 interface Foreign extends Outside { a: 1 }
+interface Schemas { all: { Spot: { at: [number, number]; by: Outside } } }
+type Spot = Schemas["all"]["Spot"];
 type Loop = Loop & { a: 1 };
 """.replace("\n", "\r\n")
 TASK = {
@@ -132,6 +134,7 @@ TASK = {
 
 @pytest.fixture
 def types(tmp_path):
+    (tmp_path / "package.json").touch()
     (tmp_path / "shared").mkdir()
     (tmp_path / "shared/index.ts").write_text('export * from "./base.js";')
     (tmp_path / "shared/base.ts").write_text("export interface Base { id: number }")
@@ -145,6 +148,7 @@ def test_keys_that_match_typescript(types):
     assert_matches_typescript({"items": [{"owner": "", "secret": "", "pin": 1}]}, types, "Page")
     assert_matches_typescript({"kind": "b", "b": {"x": 1, "y": 1}}, types, "Event")
     assert_matches_typescript({"dark": {"on": True}}, types, "Api.Flags")
+    assert_matches_typescript([{"at": [1, 2], "by": {}, "debug": 1}], types, "Spot", ignore=["by", "$.debug"])
 
 
 @pytest.mark.parametrize(
@@ -157,6 +161,8 @@ def test_keys_that_match_typescript(types):
         ("Task", [], "no keys to compare"),
         ("Tasks", {"items": [{"owner": ""}]}, "$.items[].owner is in the value"),
         ("Event", {"kind": "b", "b": {"x": 1}}, "$.b.y is required"),
+        ("Event", {"kind": "b", "a": 1}, "$.b is required"),
+        ("Spot", {"by": {}}, "$.at is required"),
         ("Api.Flags", {"dark": {}}, "$.dark.on is required"),
         ("Foreign", {"a": 1}, "the keys of Outside are not known"),
     ],

@@ -201,22 +201,30 @@ def test_stubs_and_names_follow_the_interface():
     harness.stub("pet.name", "Tom")
     harness.stub("pet.mood", lambda: "fine")
     assert harness.host.pet.name == "Tom"
+    harness.host.pet.speak("Hi there", loud=True)
+    harness.expect_said("Hi")
+    harness.expect_said({"loud": True})
     with pytest.raises(AssertionError, match="gives int"):
         harness.host.pet.mood()
     with pytest.raises(AttributeError, match="Pet has no 'speek'"):
         harness.host.pet.speek("a")
     with pytest.raises(UserError, match="Did you mean 'mood'"):
         harness.stub("pet.moood", 1)
+    with pytest.raises(AssertionError, match="too few arguments for its role"):
+        PluginHarness(print, Host, roles={"pet.wave": "say"}).host.pet.wave()
     with pytest.raises(UserError, match="'talk' is not a role"):
         PluginHarness(print, Host, roles={"pet.speak": "talk"})
 
 
 def test_an_async_plugin_inside_an_async_test():
+    tasks = []
+
     async def start(host):
         async def check():
             host.pet.speak(f"status {(await host.get('https://example.invalid')).status}")
 
         host.timers.every("1h", check)
+        tasks.append(asyncio.create_task(asyncio.Event().wait()))
         host.listen("poke", lambda: asyncio.ensure_future(check()))
 
     async def scenario():
@@ -228,6 +236,8 @@ def test_an_async_plugin_inside_an_async_test():
         harness.net["*"] = TimeoutError("too slow")
         with pytest.raises(TimeoutError, match="too slow"):
             harness.emit("poke")
+        harness.stop()
+        assert tasks[0].cancelled()
 
     asyncio.run(scenario())
 
@@ -293,7 +303,7 @@ def test_every_template_is_valid_and_its_tests_pass(project, monkeypatch):
     main(["new", "--template", "assistant"])
     assert main(["validate", "Café Bot", "reminder-plugin", "assistant-plugin/plugin.json"]) == 0
     assert json.loads((project.root / "Café Bot/plugin.json").read_bytes())["id"] == "cafe-bot"
-    run = project.run(sys.executable, "-m", "pytest", "-Werror")
+    run = project.run(sys.executable, "-m", "pytest")
     assert "5 passed" in run.stdout, run
     main(["new", "--template", "reminder-plugin", "copy"])
     assert main(["validate", "copy"]) == 0

@@ -33,6 +33,9 @@ def test_helpers(mock_agent, stub_site):
     for program in (mock_agent, os.environ["MOCK_CLI"]):
         assert subprocess.check_output([program, "-p", "--output-format=text"], env={}) == b"Done.\\n"
     urllib.request.urlopen(stub_site({"/": "hello"}).url).close()
+    before = dict(os.environ)
+    StubSite().close()
+    assert dict(os.environ) == before
 """
     config = """
         [tool.nox-layers]

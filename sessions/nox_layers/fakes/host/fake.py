@@ -106,6 +106,7 @@ class Bridge:
             for item in (value.values() if isinstance(value, dict) else value) if many else [value]:
                 if not fits(item, parameter.annotation):
                     self._misuse(f"{path} takes {spell(parameter.annotation)} for {name}, not {item!r}")
+        passed = {name: value for name, value in bound.arguments.items() if not callable(value)}
         bound.apply_defaults()
         role_name = self._role_name(path)
         if of is None:
@@ -123,6 +124,11 @@ class Bridge:
             of.cancel()
         elif role := self._roles.get(role_name):
             values = [value for value in given if not callable(value) and value is not ...]
+            if role in (self._roles["say"], self._roles["show"]) and len(passed) > 1:
+                # A message in several parts is kept whole, with the keywords of **options among them.
+                options = [p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD]
+                keywords = passed.pop(options[0], {}) if options else {}
+                values = [passed | keywords]
             return self._play(path, role, values, callbacks, returns)
         if not (of and callbacks) and returns not in (Any, type(None)):
             self._misuse(f"the plugin called {path}: give it a result with harness.stub({path!r}, ...)")
@@ -139,6 +145,10 @@ class Bridge:
                 return function
 
             return decorate
+        if len(values) < count - len(role.__defaults__ or ()):
+            self._misuse(
+                f"{path} has too few arguments for its role: give it one with harness.stub({path!r}, ...)"
+            )
         extra = {"callback": next(iter(callbacks.values()))} if takes_callback else {}
         try:
             result = role(*values[:count], **extra)

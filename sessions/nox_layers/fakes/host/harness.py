@@ -81,12 +81,14 @@ class PluginHarness(World):
         return self
 
     def stop(self) -> None:
-        """Call the plugin's ``stop`` if it has one, then drop its jobs and handlers."""
+        """Call the plugin's ``stop`` if it has one, then drop its jobs, handlers and tasks."""
         if self._stop:
             self._enter(self._stop, *[self.host][: len(inspect.signature(self._stop).parameters)])
         for job in self.clock.jobs:
             job.cancel()
         self._handlers.clear()
+        if self._loop:
+            self._enter(lambda: [task.cancel() for task in asyncio.all_tasks() - {asyncio.current_task()}])
 
     def grant(self, *permissions: str) -> None:
         self._granted |= self._known(permissions)
