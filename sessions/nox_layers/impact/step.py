@@ -1,0 +1,177 @@
+"""The step around each job of ``changed``: select, run with the tracer, and remember."""
+
+import contextlib
+import functools
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from nox_layers import tree
+from nox_layers.evidence.records import Finding, Record
+from nox_layers.impact import setup
+from nox_layers.impact import store as stored
+from nox_layers.impact.present import CODE, WHOLE, Present
+from nox_layers.impact.selection import Selection, select
+from nox_layers.plugin import tracing
+from nox_layers.plugin.tracing.places import changed_since
+from nox_layers.steps import Proceed, Step
+from nox_layers.steps.launch import Launch
+from nox_layers.terminal import say
+
+if TYPE_CHECKING:
+    from nox_layers.impact.difference import Difference
+    from nox_layers.impact.groups import Groups
+
+STORE = "traces"
+LEAVING = "nox_layers.plugin.tracing.leaving"
+_RECORDING = "nox_layers.plugin.tracing.recording"
+_REASONS_KEPT = 20
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+class Changed(Step):
+    def __init__(self, difference: "Difference | None") -> None:
+        self._difference = difference
+        self._by_groups = functools.cache(self._select_by_groups)
+        self._groups: Groups | None = None
+
+    def _select_by_groups(self) -> dict[str, str] | str:
+        assert self._difference and self._groups
+        difference = self._difference
+        return difference.error or self._groups.select([*difference.paths, *difference.outside()])
+
+    def decide(self, launch: Launch) -> tuple[Selection, Present, stored.Store]:
+        project, layer, request = launch.project, launch.layer, launch.request
+        options = {k: v for k, v in request.options.items() if v and k not in setup.HARMLESS_OPTIONS}
+        args = setup.split_arguments(request.args, layer.folder)[0] if layer.runs_pytest else []
+        # Another layer's claim can take a test from this one, or give one back.
+        claims = [
+            (each.name, each.keys.paths, each.keys.marker, each.keys.exclude)
+            for each in project.layers.values()
+        ]
+        digests = {
+            setup.PACKAGES: launch.virtualenv.fingerprint(),
+            setup.SETTINGS: tree.digest([layer, claims if layer.runs_pytest else None]),
+            setup.ARGUMENTS: tree.digest([args, options]),
+        }
+        present = Present(project.root, launch.cache, dict(launch.env), digests)
+        store, problem = stored.load(launch.cache / STORE)
+        selection = select(store, present, self._difference)
+        if problem:
+            selection.search = problem
+            selection.warnings.append(f"{problem}, so every test is selected")
+        elif self._difference and store.walk is None:
+            self._narrow(selection, launch, present)
+        if self._difference and self._difference.error:
+            selection.warnings.append(f"{self._difference.error}; every test is selected")
+        return selection, present, store
+
+    def _narrow(self, selection: Selection, launch: Launch, present: Present) -> None:
+        """With no complete record, the groups say where to look."""
+        from nox_layers.impact.groups import Groups
+
+        assert self._difference
+        groups = self._groups = self._groups or Groups(launch.project)
+        if isinstance(chosen := self._by_groups(), str):
+            selection.search = chosen
+            return
+        files = groups.of_layer(launch.layer, chosen)
+        if launch.layer.runs_pytest:
+            selection.files = {file: chosen[file] for file in files} | selection.files
+            selection.search, selection.only = None, sorted({*selection.files, *selection.tests})
+        else:
+            inputs = setup.command_inputs(launch.layer, present)
+            paths = sorted(self._difference.paths)
+            touched = (p for p in paths for s in inputs if s in (".", p) or p.startswith(f"{s}/"))
+            reasons = (f"{path} differs from {self._difference.revision}" for path in touched)
+            selection.search = next(reasons, chosen[files[0]] if files else None)
+
+    def run(self, launch: Launch, proceed: Proceed) -> Record:
+        selection, present, store = self.decide(launch)
+        launch.findings += [Finding("changed", warning) for warning in selection.warnings]
+        reasons = selection.reasons
+        if not selection:
+            record = launch.record("unaffected", _why_unaffected(selection, launch))
+        else:
+            more = f", and {count(len(reasons) - 1, 'other reason')}" if reasons[1:] else ""
+            say(f"{launch.job.name}: selected because {reasons[0]}{more}")
+            _forget_bytecode(store, present)
+            del store
+            record = self._trace(launch, proceed, selection, present)
+        record.details["changed"] = {"unaffected": selection.unaffected, "reasons": reasons[:_REASONS_KEPT]}
+        return record
+
+    def _trace(self, launch: Launch, proceed: Proceed, selection: Selection, present: Present) -> Record:
+        from nox_layers.impact.remembering import ROOT_LOG, Memory
+        from nox_layers.run.execute import Interrupted
+
+        folder, layer = launch.folder / "traces", launch.layer
+        folder.mkdir(parents=True)
+        started = folder.stat().st_mtime_ns
+        if layer.runs_pytest:
+            options = {"folder": str(folder), "outlines": present.outlines, "started": started}
+            launch.plugins |= {_RECORDING: options, LEAVING: selection.options()}
+        else:
+            scope = Path(os.path.relpath(layer.folder, present.root)).as_posix()
+            present.hash(present.files(scope, WHOLE))
+        # A command in the root depends on every file, whatever it reads.
+        if layer.runs_pytest or layer.folder != present.root:
+            launch.startup.append(tracing.__name__)
+            launch.env |= {
+                tracing.ROOT_VARIABLE: str(present.root),
+                tracing.LOG_VARIABLE: str(folder / ROOT_LOG),
+            }
+        memory = Memory(launch, selection, present, folder, started)
+        try:
+            record = proceed(launch)
+            left = memory.remember(record)
+        except Interrupted as interruption:
+            memory.remember(interruption.record)
+            raise
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        is_partial = selection.unaffected or selection.only is not None
+        if record.status == "empty" and is_partial and (left or not memory.is_filtered):
+            skipped = record.counts.skipped
+            reason = (
+                f"{count(skipped, 'affected test')} skipped"
+                if skipped
+                else _why_unaffected(selection, launch)
+            )
+            return msgspec.structs.replace(record, status="unaffected", reason=reason, remedy=None)
+        if selection.unaffected:
+            record.findings.append(Finding("changed", f"{count(selection.unaffected, 'test')} unaffected"))
+        return record
+
+
+def _why_unaffected(selection: Selection, launch: Launch) -> str:
+    if not selection.unaffected:
+        return "no group links it to the changes"
+    what = count(selection.unaffected, "test") if launch.layer.runs_pytest else "it"
+    return f"{what} passed with the same inputs"
+
+
+def _forget_bytecode(store: stored.Store, present: Present) -> None:
+    """Python trusts cached bytecode whose source has the same size and the same second as before."""
+    sources: Iterable[str] = {fact[1] for fact in store.facts if fact and fact[0] in CODE}
+    edited = {path for path in sources if store.contents.get(path) != present.hashes[path]}
+    folders: dict[str, dict[str, str]] = {}
+    for path in sources or tree.list_files(present.root):
+        if path.endswith(".py"):
+            folder, name = os.path.split(path)
+            folders.setdefault(folder, {})[name[:-3]] = path
+    for folder, modules in folders.items():
+        with contextlib.suppress(OSError), os.scandir(present.root / folder / "__pycache__") as entries:
+            for entry in entries:
+                if source := modules.get(entry.name.partition(".")[0]):
+                    file = os.path.join(present.root, source)
+                    with contextlib.suppress(OSError):
+                        if source in edited or changed_since(file, entry.stat().st_mtime_ns):
+                            os.unlink(entry)

@@ -1,0 +1,192 @@
+"""Decides whose input each thing is: the running test's, a fixture's, a test file's, or everyone's."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import weakref
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from nox_layers.plugin.tracing.calls import Site
+from nox_layers.plugin.tracing.keepers import CLOSURE, KEEPER, LAZY
+from nox_layers.plugin.tracing.outline import is_test_file
+from nox_layers.plugin.tracing.units import Bag, Source
+from nox_layers.plugin.tracing.uses import Uses
+from nox_layers.plugin.tracing.watching import Watcher
+
+_MODULE = "module"
+_IS_FUNCTION, _IS_COROUTINE = 0x1, 0x80
+
+
+class Collector:
+    def __init__(self, watcher: Watcher, uses: Uses) -> None:
+        self._watcher, self.uses, self._shared = watcher, uses, uses.shared
+        #: The calls with a role that have not ended, with the bag that each fills.
+        self.entered: dict[FrameType, tuple[Bag, Source | None]] = {}
+        self._owners = [uses.shared]
+        self._inner: list[Bag] = []
+        self._keepers = 0
+        self._target = uses.shared
+        #: What filled the lazy attributes of each object, by its id.
+        self._objects: dict[int, tuple[weakref.ref[Any], Bag]] = {}
+        self._objects_limit = 1000
+
+    def _aim(self) -> None:
+        self._target = self._shared if self._keepers else (self._inner or self._owners)[-1]
+
+    def open(self, owner: Bag) -> None:
+        """Until ``close``, what happens is for ``owner``."""
+        self.uses.read_log(self._owners[-1])
+        self._owners.append(owner)
+        self._aim()
+        self._watcher.calls.arm(afresh=True)
+
+    def close(self, owner: Bag) -> None:
+        if owner not in self._owners:
+            return
+        self.uses.read_log(owner)
+        if not self._watcher.calls.intact():
+            owner.add(("unseen", "", "another tracer or profiler", ""))
+        self._owners.remove(owner)
+        if len(self._owners) == 1:
+            self.uses.settle_children()
+            self._settle_frames()
+        else:
+            self._watcher.calls.arm()
+        self._aim()
+
+    def _settle_frames(self) -> None:
+        """A function that another thread is still inside serves later tests with no new call."""
+        running = {frame for top in sys._current_frames().values() for frame in _outwards(top)}
+        for frame in running:
+            if (source := self.uses.sources.loaded.get(frame.f_globals.get("__file__"))) is not None:
+                self._shared.add(source.unit(frame.f_lineno or 0))
+        for frame, (bag, _) in list(self.entered.items()):
+            if bag is not self._shared:
+                self._shared.add(bag)
+            # Its end went unseen, as when the stack overflowed.
+            if bag is not self._shared or not (frame in running or frame.f_code.co_flags & _IS_COROUTINE):
+                self.leave(frame)
+
+    def note(self, event: str, name: str, asker: str) -> None:
+        self.uses.add(event, name, asker, self._target)
+
+    def prepare(self, site: Site, frame: FrameType) -> bool:
+        """Whether to watch this code."""
+        code, sources = site.code, self.uses.sources
+        if self.uses.is_made(site.path):
+            return False
+        if (source := sources.get(site.path)) is None:
+            self.note("read", site.path, "library")
+            return False
+        if code.co_name == "<module>":
+            site.unit, site.role = source.module, _MODULE
+            return True
+        site.unit = source.unit(code.co_firstlineno)
+        site.role = source.outline.roles.get(str(code.co_firstlineno))
+        if not site.unit.is_test and not sources.setters.isdisjoint(code.co_names):
+            site.role = KEEPER
+        # A class body is text of its module or function.
+        return bool(code.co_flags & _IS_FUNCTION)
+
+    def ran(self, site: Site) -> None:
+        unit, target = site.unit, self._target
+        if unit.source.is_running and unit is unit.source.module:
+            return
+        target.add(unit)
+        if target.fact:
+            unit.is_lasting = True
+            site.is_shared = target is self._shared and not site.role
+
+    def enter(self, site: Site, frame: FrameType) -> None:
+        role = site.role
+        if frame in self.entered:
+            return
+        if role == CLOSURE and not site.unit.is_lasting:
+            self.ran(site)
+            return
+        source = site.unit.source if role == _MODULE else None
+        bag = self._import(source, frame) if source else self._lazy(frame) if role == LAZY else self._shared
+        self.entered[frame] = bag, source
+        if bag is self._shared:
+            self._keepers += 1
+        else:
+            self._inner.append(bag)
+        self._aim()
+        self._watcher.calls.arm()
+        self.ran(site)
+
+    def leave(self, frame: FrameType) -> None:
+        if (entry := self.entered.pop(frame, None)) is None:
+            return
+        bag, source = entry
+        if bag is self._shared:
+            self._keepers -= 1
+        else:
+            self._inner.remove(bag)
+        self._aim()
+        if source:
+            source.is_running = False
+            self._watcher.calls.arm()
+        elif bag is not self._shared:
+            self._target.update(bag)
+
+    def _import(self, source: Source, frame: FrameType) -> Bag:
+        """The bag for what a module's body does."""
+        self.uses.sources.name(source, frame.f_globals)
+        source.is_running = True
+        effects = source.outline.effects
+        self._shared.add(("effects", source.path, "", effects))
+        if effects:
+            self._shared.update(("import", source.package, name, "") for name in source.outline.imports)
+        owner = self._owners[-1]
+        if owner.fact and owner.fact[:2] == ("collected", source.path):
+            owner.add(source.module)
+            return self._shared if effects else source.body
+        importer = next(
+            (f for f in _outwards(frame.f_back) if "importlib._boot" not in f.f_code.co_filename), frame
+        )
+        by = self.uses.sources.loaded.get(importer.f_globals.get("__file__"))
+        if by is None:
+            # A framework loads it by name, and hands it to any test.
+            self._shared.add(source.module)
+        else:
+            (by.body if importer.f_code.co_name == "<module>" else self._target).add(source.module)
+        return source.body if is_test_file(source.path) and not effects else self._shared
+
+    def _lazy(self, frame: FrameType) -> Bag:
+        """The bag for what fills an attribute of the frame's ``self``."""
+        if self._keepers:
+            return self._shared
+        this = frame.f_locals.get(frame.f_code.co_varnames[0])
+        known = self._objects.get(id(this))
+        if known is None or known[0]() is not this:
+            try:
+                known = weakref.ref(this), Bag()
+            except TypeError:  # There is no telling how long it lives.
+                return self._shared
+            if len(self._objects) > self._objects_limit:
+                self._forget_dead()
+            self._objects[id(this)] = known
+        return known[1]
+
+    def _forget_dead(self) -> None:
+        self._objects = {key: entry for key, entry in list(self._objects.items()) if entry[0]() is not None}
+        self._objects_limit = 2 * len(self._objects) + 1000
+
+    def keep_survivors(self, owner: Bag) -> None:
+        """Objects that are still alive served tests that never saw their lazy attributes being filled."""
+        self._forget_dead()
+        if not all(bag <= owner for _, bag in self._objects.values()):
+            gc.collect()
+            self._forget_dead()
+        for _, bag in self._objects.values():
+            owner.update(bag)
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,263 @@
+"""Finds the functions whose work can outlast the test that calls them.
+
+A later test that uses the result runs none of the code that made it, so its own trace would miss that code.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+#: Always keeps: a cached function, or one that stores into something non-local.
+KEEPER = "keeper"
+#: Stores into an enclosing function's variables, so it keeps if that function ran outside a test.
+CLOSURE = "closure"
+#: Fills an attribute on first use, so it keeps if the object outlives the test.
+LAZY = "lazy"
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef
+
+CACHING = re.compile(r"cache|memo|lazy|once|singleton|reify", re.IGNORECASE)
+_MUTATING = re.compile(
+    r"(append|extend|add|insert|update|setdefault|pop|remove|discard|clear|put|push|store|save|remember|register"
+    r"|get_or_set|__setitem__|__setattr__)(left|item|_\w+)?|set_\w+"
+)
+_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+
+
+def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Every statement of one scope: in its blocks, but not in the functions and classes that it defines."""
+    for node in body:
+        yield node
+        if not isinstance(node, Definition | ast.ClassDef) and (
+            "body" in node._fields or "cases" in node._fields
+        ):
+            for block in _BLOCKS:
+                yield from statements(getattr(node, block, []))
+
+
+def chain(node: ast.expr) -> list[str]:
+    """``a.b[k].get(x).c`` gives a, b, c. Empty unless it reaches into something with a name."""
+    match node:
+        case ast.Name(name):
+            return [name]
+        case ast.Attribute(value, attribute):
+            return [*found, attribute] if (found := chain(value)) else []
+        case ast.Subscript(value) | ast.Await(value) | ast.NamedExpr(_, value):
+            return chain(value)
+        case ast.Call(ast.Attribute(value, "get" | "setdefault")):
+            return chain(value)
+        case ast.Call(ast.Name("getattr" | "vars"), [value, *_]):
+            return [*found, "__dict__"] if (found := chain(value)) else []
+        case ast.Call(ast.Name("type"), [value]):
+            return [*found, "__class__"] if (found := chain(value)) else []
+        case ast.Call(ast.Name("globals")):
+            return ["globals"]
+    return []
+
+
+def targets(node: ast.stmt) -> Iterator[ast.expr]:
+    """What a statement assigns to."""
+    match node:
+        case ast.Assign(found) | ast.Delete(found):
+            pending = list(found)
+        case ast.AugAssign(one) | ast.AnnAssign(one) | ast.For(one) | ast.AsyncFor(one):
+            pending = [one]
+        case ast.With(items) | ast.AsyncWith(items):
+            pending = [item.optional_vars for item in items if item.optional_vars]
+        case _:
+            return
+    for target in pending:
+        if isinstance(target, ast.Tuple | ast.List):
+            pending += target.elts
+        else:
+            yield target
+
+
+class Scope:
+    """What one function stores, and where."""
+
+    def __init__(self, node: Definition, module: Module, outer: Scope | None, is_method: bool) -> None:
+        self.node, self._module, self._outer = node, module, outer
+        self.body = list(statements(node.body))
+        positional = [argument.arg for argument in (*node.args.posonlyargs, *node.args.args)]
+        self._parameters = {*positional, *(a.arg for a in node.args.kwonlyargs)}
+        self._parameters |= {a.arg for a in (node.args.vararg, node.args.kwarg) if a}
+        self._decorators = " ".join(".".join(chain(getattr(d, "func", d))) for d in node.decorator_list)
+        self._self = (
+            positional[0] if is_method and positional and "staticmethod" not in self._decorators else None
+        )
+        self._locals = set(self._parameters)
+        #: Local names for something that lives elsewhere.
+        self._aliases: dict[str, list[str]] = {}
+        if positional and (positional[0] in ("cls", "mcs") or "classmethod" in self._decorators):
+            self._aliases[positional[0]] = ["__class__"]
+        defaults = [*zip(reversed(positional), reversed(node.args.defaults), strict=False)]
+        defaults += [
+            (a.arg, d) for a, d in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True) if d
+        ]
+        self._aliases |= {name: ["__defaults__"] for name, d in defaults if not isinstance(d, ast.Constant)}
+
+        self._places: set[str] = set()
+        #: The attributes of ``self`` that it stores into.
+        self.attributes: set[str] = set()
+        #: It keeps its own arguments, so its caller's work outlasts the test too.
+        self.is_setter = False
+        self._read_body()
+
+    def _read_body(self) -> None:
+        declared: dict[str, str] = {}
+        for node in self.body:
+            if isinstance(node, ast.Global | ast.Nonlocal):
+                declared |= dict.fromkeys(node.names, KEEPER if isinstance(node, ast.Global) else CLOSURE)
+                self._places.update(declared.values())
+                continue
+            if isinstance(node, Definition | ast.ClassDef):
+                self._locals.add(node.name)
+            value = getattr(node, "value", None)
+            for target in targets(node):
+                if not isinstance(target, ast.Name):
+                    self._store(chain(target), [value])
+                elif target.id in declared:
+                    self.is_setter |= declared[target.id] == KEEPER and self._has_argument([value])
+                else:
+                    source = self._follow(self._source(value))
+                    if source and self._place(source):
+                        self._aliases[target.id] = source
+                    self._locals.add(target.id)
+            if isinstance(value, ast.Await):
+                value = value.value
+            if isinstance(value, ast.Call):
+                self._call(value)
+
+    def _source(self, value: ast.expr | None) -> list[str]:
+        if (
+            isinstance(value, ast.Call)
+            and (called := chain(value.func))
+            and called[-1] in self._module.getters
+        ):
+            return ["__returned__"]
+        return chain(value) if value else []
+
+    def _call(self, call: ast.Call) -> None:
+        match call:
+            case ast.Call(
+                ast.Name("setattr") | ast.Attribute(ast.Name("object"), "__setattr__"), [owner, name, value]
+            ):
+                attribute = str(name.value) if isinstance(name, ast.Constant) else "__dict__"
+                self._store([*found, attribute] if (found := chain(owner)) else [], [value])
+            # With one argument, `set` belongs to an event or a context variable.
+            case ast.Call(ast.Attribute(owner, name), args) if _MUTATING.fullmatch(name) or (
+                name == "set" and len(args) > 1
+            ):
+                found = self._source(owner)
+                # `numpy.append(a, b)` changes nothing in numpy.
+                if len(found) != 1 or found[0] not in self._module.imported:
+                    self._store(found, args)
+
+    def _follow(self, names: list[str]) -> list[str]:
+        return [*self._aliases.get(names[0], names[:1]), *names[1:]] if names else []
+
+    def _place(self, names: list[str]) -> str | None:
+        if "__class__" in names[:2]:
+            return KEEPER
+        if names[0] == self._self:
+            return KEEPER if names[1:] and names[1] in self._module.class_containers else LAZY
+        if names[0] in self._locals:
+            return None
+        outer = self._outer
+        while outer and names[0] not in outer._locals:
+            outer = outer._outer
+        if outer is None:
+            return KEEPER
+        return KEEPER if outer._place(outer._follow(names)) == KEEPER else CLOSURE
+
+    def _store(self, names: list[str], values: list[ast.expr] | list[ast.expr | None]) -> None:
+        if not (names := self._follow(names)) or not (place := self._place(names)):
+            return
+        if place == LAZY:
+            self.attributes.update(names[1:2])
+        else:
+            self._places.add(place)
+            self.is_setter |= place == KEEPER and self._has_argument(values)
+
+    def _has_argument(self, values: list[ast.expr] | list[ast.expr | None]) -> bool:
+        """Whether a parameter is stored as it came, alone or in a container."""
+        pending: list[ast.expr | None] = list(values)
+        for value in pending:
+            if isinstance(value, ast.Name) and value.id in self._parameters and value.id != self._self:
+                return True
+            pending += getattr(value, "elts", None) or getattr(value, "values", [])
+        return False
+
+    def role(self, siblings: dict[str, Scope]) -> str | None:
+        """``siblings`` are the other methods of its class."""
+        cached = CACHING.search(self._decorators) or self.node.name in self._module.cached
+        if cached and self._self and re.search("propert|reify|attr", self._decorators):
+            return KEEPER if "class" in self._decorators else LAZY
+        if KEEPER in self._places or (cached and not self._outer):
+            return KEEPER
+        if CLOSURE in self._places or cached:
+            return CLOSURE
+        return LAZY if self._self and self.node.name != "__init__" and self._is_lazy(siblings) else None
+
+    def _is_lazy(self, siblings: dict[str, Scope]) -> bool:
+        """Whether it asks about an attribute that it, or a method that it calls, fills."""
+        stored = set(self.attributes)
+        for node in self.body:
+            if isinstance(call := getattr(node, "value", None), ast.Call | ast.Await):
+                called = chain(getattr(getattr(call, "value", call), "func", call))
+                if len(called) == 2 and called[0] == self._self and called[1] in siblings:
+                    stored |= siblings[called[1]].attributes
+        if not stored or "__dict__" in stored or self.node.name in ("__getattr__", "__missing__"):
+            return bool(stored) or self.node.name == "__missing__"
+        for node in self.body:
+            asked: list[ast.AST] = []
+            if isinstance(node, ast.If):
+                asked = [node.test]
+            elif isinstance(node, ast.Try | ast.With):
+                first = node.body[0]
+                asked = [first.value] if isinstance(first, ast.Return | ast.Assign) and first.value else []
+            elif isinstance(value := getattr(node, "value", None), ast.BoolOp | ast.IfExp):
+                asked = [value]
+            elif isinstance(value, ast.Call) and getattr(value.func, "attr", "") == "setdefault":
+                asked = [value.func]
+            for part in (part for question in asked for part in ast.walk(question)):
+                if isinstance(part, ast.Constant) and part.value in stored:
+                    return True
+                if isinstance(part, ast.Name | ast.Attribute):
+                    names = self._follow(chain(part))
+                    if names[1:] and names[0] == self._self and names[1] in stored:
+                        return True
+        return False
+
+
+class Module:
+    """What a module's own statements tell about the functions in it."""
+
+    def __init__(self, body: list[ast.stmt]) -> None:
+        #: Names bound by ``import x``.
+        self.imported: set[str] = set()
+        #: Functions wrapped as in ``load = cache(_load)``.
+        self.cached: set[str] = set()
+        #: Functions that hand out one of the module's own variables.
+        self.getters: set[str] = set()
+        #: Class attributes such as ``seen = {}``, which every instance shares.
+        self.class_containers: set[str] = set()
+        variables = {t.id for node in body for t in targets(node) if isinstance(t, ast.Name)}
+        for node in body:
+            match node:
+                case ast.Import(names):
+                    self.imported.update(name.asname or name.name.partition(".")[0] for name in names)
+                case ast.Assign(value=ast.Call(func, args)) | ast.AnnAssign(value=ast.Call(func, args)):
+                    if CACHING.search(".".join(chain(getattr(func, "func", func)))):
+                        self.cached.update(name for argument in args for name in chain(argument)[-1:])
+                case ast.FunctionDef(name, body=[*_, ast.Return(ast.Name(returned))]) if (
+                    returned in variables
+                ):
+                    self.getters.add(name)
+                case ast.ClassDef(body=members):
+                    for member in members:
+                        if isinstance(getattr(member, "value", None), ast.Dict | ast.List | ast.Set):
+                            self.class_containers.update(name for t in targets(member) for name in chain(t))
