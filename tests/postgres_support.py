@@ -11,6 +11,17 @@ from nox_layers.services.postgres.client import Spec
 from nox_layers.services.postgres.server import Server
 
 PASSWORD = "s3cret/p@ss"
+LAYER = """
+[tool.pytest.ini_options]
+pythonpath = ["."]
+
+[tool.nox-layers.layers.postgres]
+paths = ["tests/postgres"]
+"""
+SCHEMA = """
+create table users (id serial primary key, name text);
+insert into users (name) values ('Zoë');
+"""
 
 
 def spec_for(folder, **changes):
