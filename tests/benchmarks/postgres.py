@@ -23,6 +23,7 @@ schema = "schema.sql"
 args = ["-q", "-p", "no:pytest_postgresql"]
 workers = 1
 """
+PYTHON = []
 CONFTEST = """
 import json, os, time
 import psycopg, pytest
@@ -69,7 +70,12 @@ def project(tables, tests):
         f" parent int references t{max(n - 1, 0)});\n"
         for n in range(tables)
     )
-    files = {"pyproject.toml": PYPROJECT, "noxfile.py": NOXFILE, "schema.sql": schema, "tests/conftest.py": CONFTEST}
+    files = {
+        "pyproject.toml": PYPROJECT + "".join(PYTHON),
+        "noxfile.py": NOXFILE,
+        "schema.sql": schema,
+        "tests/conftest.py": CONFTEST,
+    }
     test = TEST.format(tests=tests, tables=tables)
     return write(WORK / "postgres" / f"{tables}-{tests}", {**files, "tests/test_rows.py": test})
 
@@ -109,10 +115,14 @@ def side_by_side(tables, tests, rounds, strategies):
     commands = {"nox-layers": Recorded(ours(folder))}
     commands["nox-layers"].command.run()
     commands |= {f"peer, {strategy}": Recorded(peer(folder, strategy)) for strategy in strategies}
-    compare(f"{tests} tests, {tables} tables, whole command", commands, rounds=rounds, warm_up=0, memory=False)
+    compare(
+        f"{tests} tests, {tables} tables, whole command", commands, rounds=rounds, warm_up=0, memory=False
+    )
     each = {name: statistics.median(command.each) for name, command in commands.items()}
     for name, seconds in each.items():
-        print(f"  {name:24}{seconds * 1000:8.2f} ms a test  {seconds / each['nox-layers']:.1f} times our time")
+        print(
+            f"  {name:24}{seconds * 1000:8.2f} ms a test  {seconds / each['nox-layers']:.1f} times our time"
+        )
 
 
 def over_time(tests):
@@ -125,7 +135,9 @@ def over_time(tests):
             (broker,) = [p for p in found if "nox_layers.services.postgres.broker" in p.cmdline()]
             servers = [p for p in broker.children() if p.name() == "postgres"]
             memory = sum(p.memory_full_info().pss for p in [broker, *broker.children(recursive=True)])
-            disk = sum(os.path.getsize(f"{d}/{f}") for d, _, files in os.walk(servers[0].cwd()) for f in files)
+            disk = sum(
+                os.path.getsize(f"{d}/{f}") for d, _, files in os.walk(servers[0].cwd()) for f in files
+            )
             samples.append((memory / 2**20, disk / 2**20))
         except (psutil.Error, OSError, ValueError, IndexError):
             pass
@@ -143,12 +155,14 @@ def over_time(tests):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--long", type=int, default=10_000, help="tests in the run that watches memory and disk")
+    parser.add_argument(
+        "--long", type=int, default=10_000, help="tests in the run that watches memory and disk"
+    )
     parser.add_argument("--python", help="for both sides; under root, one that the user nobody may run")
     options = parser.parse_args()
     shutil.rmtree(WORK / "postgres", ignore_errors=True)
     if options.python:
-        write(project(40, 200), {".python-version": options.python})
+        PYTHON.append(f"python = {json.dumps(options.python)}\n")
     side_by_side(40, 200, options.rounds, ["file_copy", "wal_log"])
     side_by_side(400, 200, options.rounds, [])
     if options.long:

@@ -53,7 +53,9 @@ def paused(project):
     with contextlib.ExitStack() as stack:
 
         def start(name, step, **env):
-            process = stack.enter_context(project.start("-s", "postgres", env={"NAME": name, "PAUSE": step, **env}))
+            process = stack.enter_context(
+                project.start("-s", "postgres", env={"NAME": name, "PAUSE": step, **env})
+            )
             stack.callback(process.kill)
             wait_for(lambda: (project.root / name).exists() or process.poll() is not None, 120)
             assert process.poll() is None, project.finish(process)
@@ -83,7 +85,9 @@ def test_own_servers(project, paused):
     kill_all_but_servers(testing, family)
 
     assert project.nox("-s", "postgres").code == 0
-    assert servers and all(is_gone(pid) and not (project.root / folder).exists() for pid, folder in servers.items())
+    assert servers and all(
+        is_gone(pid) and not (project.root / folder).exists() for pid, folder in servers.items()
+    )
     (project.root / "go").touch()
     assert project.finish(live).code == 0
 

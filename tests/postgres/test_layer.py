@@ -186,7 +186,9 @@ def test_a_command_layer_gets_a_database_and_other_layers_a_remedy(project):
         postgres-database = "postgres"
     """
     test = "def test_it(postgres_dsn): pass"
-    project.write({"pyproject.toml": layers, "check.py": script, "schema.sql": SCHEMA, "tests/test_a.py": test})
+    project.write(
+        {"pyproject.toml": layers, "check.py": script, "schema.sql": SCHEMA, "tests/test_a.py": test}
+    )
     run = project.nox("-s", "script", "unit")
 
     assert run.statuses == {"script": "passed", "unit": "failed"}, run
@@ -294,4 +296,7 @@ def test_no_postgres_at_all_is_gated(project):
 
     assert run.code == 1 and run.layer("postgres")["status"] == "gated", run
     assert "nox -s bootstrap -- postgres" in run.layer("postgres")["remedy"]
-    assert "PostgreSQL is not installed. Run: " in project.nox("-s", "bootstrap", "--", "postgres", env=env).output
+    assert (
+        "PostgreSQL is not installed. Run: "
+        in project.nox("-s", "bootstrap", "--", "postgres", env=env).output
+    )

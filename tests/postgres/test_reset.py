@@ -167,7 +167,10 @@ def decoy(tmp_path_factory):
 
 
 @pytest.fixture
-def source(request, tmp_path):
+def source(request, tmp_path, monkeypatch):
+    # A source takes its process's variables for its own.
+    for name in [name for name in os.environ if name.startswith("PG")]:
+        monkeypatch.delenv(name)
     (tmp_path / "schema.sql").write_text(SCHEMA, encoding="utf-8")
     spec = spec_for(tmp_path, schema=str(tmp_path / "schema.sql"))
     if request.param == "own":

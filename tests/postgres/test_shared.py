@@ -54,10 +54,13 @@ def project(project):
 
 
 @pytest.mark.parametrize(
-    "user, gets, programs", [("postgres", "a database", ""), ("maker", "a database", "none"), ("guest", "a schema", "none")]
+    "user, gets, programs",
+    [("postgres", "a database", ""), ("maker", "a database", "none"), ("guest", "a schema", "none")],
 )
 def test_workers_share_a_server_and_leave_it_as_it_was(project, decoy, user, gets, programs):
-    run = project.nox("-s", "postgres", env={"TEST_POSTGRES_DSN": decoy.url(user), "NOX_LAYERS_POSTGRES_BIN": programs})
+    run = project.nox(
+        "-s", "postgres", env={"TEST_POSTGRES_DSN": decoy.url(user), "NOX_LAYERS_POSTGRES_BIN": programs}
+    )
 
     assert run.code == 0, run
     assert run.layer("postgres")["details"]["postgres"]["each worker"] == gets
@@ -85,12 +88,17 @@ def test_a_broken_server_fails_in_its_own_words_and_tells_no_secret(project, dec
             assert run.layer("postgres")["status"] == "failed" and cause in run.output, run
             assert "s3cret" not in run.output and "Traceback" not in run.output
     project.write(
-        {"pyproject.toml": LAYER + """migrate = ["python", "-c", "import os; exit(os.environ['DATABASE_URL'])"]"""}
+        {
+            "pyproject.toml": LAYER
+            + """migrate = ["python", "-c", "import os; exit(os.environ['DATABASE_URL'])"]"""
+        }
     )
     run = project.nox("-s", "postgres", env={"TEST_POSTGRES_DSN": decoy.url()})
 
-    assert "postgres:***@" in run.layer("postgres")["reason"] and decoy.is_pristine
-    assert not [file for file in project.root.glob(".nox/**/*.*") if file.is_file() and b"s3cret" in file.read_bytes()]
+    assert "postgres:[hidden" in run.layer("postgres")["reason"] and decoy.is_pristine
+    assert not [
+        file for file in project.root.glob(".nox/**/*.*") if file.is_file() and b"s3cret" in file.read_bytes()
+    ]
 
 
 def test_a_container_serves_when_nothing_else_is_there(project):
@@ -99,7 +107,9 @@ def test_a_container_serves_when_nothing_else_is_there(project):
     folders = [postgres_support.__file__.rpartition("/")[0], str(postgres_support.programs.find())]
     with StubEngine() as engine:
         engine.images["postgres:17"] = [sys.executable, "-c", IMAGE, *folders]
-        run = project.nox("-s", "postgres", env={"DOCKER_HOST": engine.host, "NOX_LAYERS_POSTGRES_BIN": "none"})
+        run = project.nox(
+            "-s", "postgres", env={"DOCKER_HOST": engine.host, "NOX_LAYERS_POSTGRES_BIN": "none"}
+        )
 
         assert run.code == 0, run
         assert run.layer("postgres")["details"]["postgres"]["source"] == "postgres:17"

@@ -41,7 +41,7 @@ class PostgresKeys(Table, frozen=True):
     postgres_encoding: str = "UTF8"
     postgres_locale: str | None = None
     #: Lines for postgresql.conf.
-    postgres_settings: dict[str, str | int | float | bool] = {}  # noqa: RUF012
+    postgres_settings: dict[str, str | int | float | bool] = {}
     #: Used when there is neither a server nor local programs.
     postgres_image: str = "postgres:17"
 

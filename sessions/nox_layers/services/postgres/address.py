@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -53,12 +54,6 @@ class Address:
         libpq = self.libpq | {"PGOPTIONS": options, "PGAPPNAME": schema}
         return replace(self, schema=schema, query=query, libpq=libpq)
 
-    def hide_password(self, text: str) -> str:
-        # One that is also the user's name is no secret, and hiding it would garble the text.
-        if self.password in ("", self.user):
-            return text
-        return text.replace(quote(self.password, safe=""), "***").replace(self.password, "***")
-
     def variables(self, schemes: Mapping[str, str] = {}) -> dict[str, str]:
         """``schemes`` names each variable that gets the URL, with its scheme."""
         port = str(self.port)
@@ -85,6 +80,12 @@ class Address:
             "socket": self.socket or self.host,
         }
         return {f"postgres.{name}": value for name, value in values.items()}
+
+
+def forget_addresses() -> None:
+    """For the broker, whose own connections would heed the user's variables."""
+    for name in os.environ.keys() - without_addresses(os.environ).keys():
+        del os.environ[name]
 
 
 def without_addresses(env: Mapping[str, str], url_variables: Iterable[str] = ()) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The process that owns a job's PostgreSQL. It reads a ``Spec`` from standard input, and ends on SIGTERM."""
+"""The process that owns a job's PostgreSQL. It reads a ``Spec``, and lives until its input ends."""
 
 from __future__ import annotations
 
@@ -159,21 +159,21 @@ class Conversation:
         return {"notes": self._broker.close(), "resets": self._broker.ways}
 
 
+def _listen(broker: Broker, listener: Listener) -> None:
+    while True:
+        threading.Thread(target=Conversation(broker, listener.accept()).serve, daemon=True).start()
+
+
 def main() -> None:
+    # The watchdog's signal comes as our input ends, and must not cut the clean-up short.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     spec = Spec(**json.loads(sys.stdin.buffer.readline()))
     broker = Broker(spec)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    try:
-        listener = Listener(spec.socket, backlog=128)
-        while True:
-            conversation = Conversation(broker, listener.accept())
-            threading.Thread(target=conversation.serve, daemon=True).start()
-    finally:
-        try:
-            broker.close()
-        finally:
-            # Watchdogs end whatever the other threads have started.
-            os._exit(0)
+    threading.Thread(target=_listen, args=(broker, Listener(spec.socket, backlog=128)), daemon=True).start()
+    sys.stdin.buffer.read()
+    broker.close()
+    # Watchdogs end whatever the other threads have started.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 import psycopg
@@ -31,11 +32,12 @@ def resolve(dsn: str) -> Address:
         r"[^\d,]", given.get("port", "")
     ):
         raise UserError(f"{DSN_VARIABLE} has a misplaced character: {_FORM}")
+    if "host" in given:
+        os.environ.pop("PGHOSTADDR", None)  # It would win.
     try:
         connection = psycopg.connect(text, connect_timeout=given.get("connect_timeout", _TIMEOUT))
     except psycopg.Error as error:
-        said = Address("", 0, given.get("user", ""), given.get("password", ""), "").hide_password(str(error))
-        raise UserError(f"cannot use the server in {DSN_VARIABLE}: {' '.join(said.split())}") from None
+        raise UserError(f"cannot use the server in {DSN_VARIABLE}: {' '.join(str(error).split())}") from None
     with connection:
         info = connection.info
         extra = {key: value for key, value in info.get_parameters().items() if key not in _OWN_FIELDS}

@@ -144,9 +144,11 @@ def _start_broker(launch: Launch, spec: Spec, scratch: Scratch, stack: ExitStack
         stdin=subprocess.PIPE,
     )
     stack.enter_context(service)
+    stack.callback(service.child.wait, _GRACE)
     assert service.child.process.stdin
-    with service.child.process.stdin as pipe:
-        pipe.write(json.dumps(asdict(spec)).encode() + b"\n")
+    pipe = stack.enter_context(service.child.process.stdin)
+    pipe.write(json.dumps(asdict(spec)).encode() + b"\n")
+    pipe.flush()
     return stack.enter_context(closing(service.ready(lambda: Line(spec.socket), 120)))
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nox_layers.errors import UserError
-from nox_layers.services.postgres.address import Address
+from nox_layers.services.postgres.address import Address, forget_addresses
 from nox_layers.services.postgres.client import Spec
 from nox_layers.services.postgres.server import Server
 
@@ -25,6 +25,7 @@ _TEMPLATE = "nox_layers_template"
 
 class OwnServers:
     def __init__(self, spec: Spec) -> None:
+        forget_addresses()
         self._spec = spec
         self._admin_database = "nox_layers_admin" if spec.database == "postgres" else "postgres"
 

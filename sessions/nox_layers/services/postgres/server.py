@@ -13,7 +13,7 @@ from typing import Any
 from nox_layers.errors import UserError
 from nox_layers.services.lifecycle import Service, ServiceError, free_port
 from nox_layers.services.postgres import programs
-from nox_layers.services.postgres.address import Address, without_addresses
+from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.client import Spec
 from nox_layers.services.scratch import Scratch
 
@@ -119,9 +119,7 @@ class Server:
         self._service.finish(_START_TIMEOUT)
 
     def _run(self, program: str, *arguments: str) -> Service:
-        env = {
-            k: v for k, v in without_addresses(os.environ).items() if not k.startswith(("LC_", "LANG", "PG"))
-        }
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("LC_", "LANG", "PG"))}
         try:
             service = Service(
                 program,

@@ -15,7 +15,7 @@ from psycopg.errors import InsufficientPrivilege
 
 from nox_layers.errors import UserError
 from nox_layers.services.postgres import databases, dsn, properties, wal
-from nox_layers.services.postgres.address import DSN_VARIABLE, Address
+from nox_layers.services.postgres.address import DSN_VARIABLE, Address, forget_addresses
 from nox_layers.services.postgres.client import Spec
 from nox_layers.services.postgres.reset import Site
 from nox_layers.services.postgres.sql import Error, Sql, describe_server, literal
@@ -40,6 +40,8 @@ class SharedServer:
 
     def open(self, folder: str | None) -> dict[str, str]:
         server = dsn.resolve(self._spec.dsn or "")
+        forget_addresses()
+        os.environ.update(server.libpq)
         self._alive = sql = Sql(server, name=self._run)
         if sql.version < _OLDEST:
             raise UserError(

@@ -14,7 +14,7 @@ from nox_layers.plugin.isolation import allow
 from nox_layers.protocol import fill
 from nox_layers.services.lifecycle import Service, ServiceError
 from nox_layers.services.postgres import databases, inputs, properties, rows
-from nox_layers.services.postgres.address import Address, without_addresses
+from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.baseline import Baseline
 from nox_layers.services.postgres.catalog import Catalog
 from nox_layers.services.postgres.client import Spec
@@ -73,7 +73,7 @@ class Preparer:
             env |= {name: fill(spec.env[name], placeholders) for name in spec.unfilled}
             allow(env, *address.endpoints)
             command = [fill(word, placeholders) for word in spec.migrate]
-            self._finish("migrate", command, env, address)
+            self._finish("migrate", command, env)
 
     def replay(self, template: Template, address: Address, catalog: Catalog) -> bool:
         """Empty the database and fill it again. False if it could not be emptied."""
@@ -114,7 +114,7 @@ class Preparer:
 
     def _psql(self, name: str, file: Path, address: Address, *options: str) -> None:
         command = [self._program("psql") or "psql", "-X", "-q", "-w", "-v", "ON_ERROR_STOP=1", *options]
-        self._finish(name, [*command, "-o", os.devnull, "-f", str(file)], _client_env(address), address)
+        self._finish(name, [*command, "-o", os.devnull, "-f", str(file)], _client_env(address))
 
     def _dump(self, address: Address, file: Path) -> str | None:
         if not (self._program("psql") and (pg_dump := self._program("pg_dump"))):
@@ -122,7 +122,7 @@ class Preparer:
         only = ["--schema", address.schema] if address.schema else []
         command = [pg_dump, "-w", "--no-sync", "--encoding=UTF8", "--file", str(file), *only]
         try:
-            self._finish("pg_dump", command, _client_env(address), address)
+            self._finish("pg_dump", command, _client_env(address))
         except ServiceError:  # It refuses a server newer than itself.
             return None
         if address.schema:
@@ -132,20 +132,12 @@ class Preparer:
     def _program(self, name: str) -> str | None:
         return shutil.which(name, path=self._spec.programs) if self._spec.programs else None
 
-    def _finish(self, name: str, command: list[str], env: dict[str, str], address: Address) -> None:
+    def _finish(self, name: str, command: list[str], env: dict[str, str]) -> None:
         spec = self._spec
         log = Path(spec.logs, f"postgres-{'migrate' if name == 'migrate' else 'scripts'}.log")
-        try:
-            Service(name, command, env=env, cwd=spec.cwd, log=log).finish(spec.timeout, _SLOW)
-        except ServiceError as error:
-            raise ServiceError(address.hide_password(str(error))) from None
-        finally:
-            if log.exists():
-                text = log.read_text(encoding="utf-8", errors="replace")
-                if (hidden := address.hide_password(text)) != text:
-                    log.write_text(hidden, encoding="utf-8")
+        Service(name, command, env=env, cwd=spec.cwd, log=log).finish(spec.timeout, _SLOW)
 
 
 def _client_env(address: Address) -> dict[str, str]:
     direct = replace(address, host=address.socket or address.host)
-    return without_addresses(os.environ) | direct.variables() | {"PGCLIENTENCODING": "UTF8"}
+    return {**os.environ, **direct.variables(), "PGCLIENTENCODING": "UTF8"}
