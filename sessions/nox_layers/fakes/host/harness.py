@@ -62,6 +62,8 @@ class PluginHarness(World):
             self._bridge.require(path)
         self._granted: set[str] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
+        # Always the same one: asyncio may lose sight of the tasks of a thread that has ended.
+        self._thread = ThreadPoolExecutor(1)
         self.grant(
             *(
                 declared
@@ -89,6 +91,9 @@ class PluginHarness(World):
         self._handlers.clear()
         if self._loop:
             self._enter(lambda: [task.cancel() for task in asyncio.all_tasks() - {asyncio.current_task()}])
+            self._loop.close()
+            self._thread.shutdown()
+            self._loop, self._thread = None, ThreadPoolExecutor(1)
 
     def grant(self, *permissions: str) -> None:
         self._granted |= self._known(permissions)
@@ -192,8 +197,7 @@ class PluginHarness(World):
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
             weakref.finalize(self, self._loop.close)
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(self._loop.run_until_complete, awaitable).result()
+        return self._thread.submit(self._loop.run_until_complete, awaitable).result()
 
 
 async def _called(function: Function, args: Any, kwargs: Any) -> Any:
