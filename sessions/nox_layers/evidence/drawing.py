@@ -1,7 +1,6 @@
-"""Lays out a graph for the page: a node to a row, with each edge as an arc beside them."""
+"""Lays out the groups for the page: one to a row, with an arc between two that share files."""
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _ROW, _REACH = 40, 130
 
@@ -26,19 +25,24 @@ class Drawing(NamedTuple):
     height: int
 
 
-def draw(captions: Mapping[str, str], edges: Iterable[tuple[str, str, str]]) -> Drawing:
-    """``edges`` are two names and what joins them."""
+def draw_groups(graph: dict[str, Any]) -> Drawing:
+    """``graph`` is what ``groups graph --format json`` prints."""
     nodes = {
-        name: Node(name, caption, row * _ROW + _ROW // 2)
-        for row, (name, caption) in enumerate(captions.items())
+        group["name"]: Node(group["name"], _files(group), row * _ROW + _ROW // 2)
+        for row, group in enumerate(graph["groups"])
     }
     height = len(nodes) * _ROW
     reach = min(_REACH, height // 2)
-    x, arcs = reach + 10, []
-    for source, target, why in edges:
-        start, end = nodes[source].y, nodes[target].y
-        bend = x - round(16 + reach * abs(end - start) / height)
-        arcs.append(
-            Edge(f"{source} → {target}: {why}", f"M{x - 7} {start}C{bend} {start} {bend} {end} {x - 8} {end}")
-        )
+    x, arcs = reach + 20, []
+    for overlap in graph["overlaps"]:
+        first, second = (nodes[name] for name in overlap["groups"])
+        bend = x - round(20 + reach * abs(second.y - first.y) / height)
+        path = f"M{x} {first.y}C{bend} {first.y} {bend} {second.y} {x} {second.y}"
+        arcs.append(Edge(f"{first.name} and {second.name} share {_files(overlap)}", path))
     return Drawing(list(nodes.values()), arcs, x, height)
+
+
+def _files(part: dict[str, Any]) -> str:
+    counts = {kind: len(part[f"{kind}_files"]) for kind in ("source", "test")}
+    listed = [f"{count} {kind} file{'s' * (count > 1)}" for kind, count in counts.items() if count]
+    return ", ".join(listed) or "no file"

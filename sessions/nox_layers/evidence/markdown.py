@@ -80,7 +80,7 @@ def _verdict(run: SavedRun) -> Iterator[str]:
         yield f"> **Stale:** {_text(run.stale)}"
     yield " · ".join(map(_text, [wording.revision(report), report.platform, wording.moment(report.started)]))
     if report.reasons:
-        yield _list(map(_text, report.reasons))
+        yield _text("; ".join(report.reasons))
 
 
 def _failures(run: SavedRun) -> Iterator[str]:
@@ -158,7 +158,10 @@ def _findings(run: SavedRun) -> Iterator[str]:
 
 
 def _slowest(run: SavedRun) -> Iterator[str]:
-    lines = (f"{test.seconds:.2f}s {_code(test.id)}" for _, test in wording.slowest(run.report))
+    lines = (
+        f"{test.seconds:.2f}s {_text(record.name)} {_code(test.id)}"
+        for record, test in wording.slowest(run.report)
+    )
     yield from _section("Slowest tests", _list(lines), folded=True)
 
 

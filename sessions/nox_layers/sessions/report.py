@@ -9,7 +9,7 @@ from pathlib import Path
 from nox_layers.config.model import Project
 from nox_layers.errors import UserError
 from nox_layers.evidence import github, wording
-from nox_layers.evidence.drawing import Drawing
+from nox_layers.evidence.drawing import Drawing, draw_groups
 from nox_layers.evidence.junit import render_junit
 from nox_layers.evidence.markdown import render_markdown
 from nox_layers.evidence.merging import Merge
@@ -121,4 +121,8 @@ def _why_stale(report: Report, project: Project) -> str | None:
 
 
 def _groups(project: Project) -> Drawing | None:
-    return None
+    if not project.groups:
+        return None
+    from nox_layers.impact.groups import Groups
+
+    return draw_groups(Groups(project).graph())

@@ -142,6 +142,7 @@ class Reports:
         return {
             "path": path.relative_to(self._root).as_posix(),
             "percent": round(analysis.numbers.pc_covered, 2),
+            "shown": analysis.numbers.pc_covered_str,
             "statements": analysis.numbers.n_statements,
             "missed": analysis.numbers.n_missing,
             "missing": analysis.missing_formatted(),
