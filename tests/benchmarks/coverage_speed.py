@@ -5,8 +5,8 @@ import os
 import statistics
 from xml.etree import ElementTree
 
-from measure import NOX, Command, compare, layer_python, uv
-from suites import FIVE, published
+from measure import NOX, Command, compare, uv
+from suites import FIVE, layer_python, published
 
 REPORTS = ["--cov-report=term", "--cov-report=html:.nox/peer/html", "--cov-report=xml:.nox/peer/coverage.xml"]
 
