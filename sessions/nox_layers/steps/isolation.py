@@ -134,7 +134,7 @@ def _load_plugins(launch: Launch, keys: Keys) -> None:
     if options.get("record"):
         launch.plugins[f"{package}.cassettes"] = {"record": True, "secrets": keys.record_env}
     if options.get("unused_cassettes"):
-        launch.plugins[f"{package}.unused"] = {}
+        launch.plugins[f"{package}.unused"] = {"wanted": True}
 
 
 def _noted(folder: Path) -> list[Finding]:

@@ -63,7 +63,7 @@ def direct(module):
 
 CLIENTS = {
     "requests": direct(requests),
-    "urllib3": direct(urllib3),
+    "urllib3": lambda *args, **kwargs: json.loads(urllib3.request(*args, **kwargs).data),
     "httpx": direct(httpx),
     "httpx2": direct(httpx2),
     "curl_cffi": direct(curl_cffi.requests),

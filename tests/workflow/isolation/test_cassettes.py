@@ -52,11 +52,13 @@ def test_record_replay_miss_damage_and_unused(project):
         assert "dummy-key" not in str(files())
 
         project.write({"tests/cassettes/test_it/test_gone.yaml": "", "tests/cassettes/test_old/a.yaml": ""})
+        project.write({"tests/cassettes/test_it/test_no_requests.yaml": "interactions: []"})
         run = project.nox("-s", "unit", "--", "--unused-cassettes", "-k", "not plain")
         assert (run.code, stub.hits) == (0, 5), run
         unused = [each["text"] for each in run.layer("unit")["findings"] if each["kind"] == "unused-cassette"]
-        assert [text.replace("\\", "/") for text in unused] == [
+        assert sorted(text.replace("\\", "/") for text in unused) == [
             "tests/cassettes/test_it/test_gone.yaml",
+            "tests/cassettes/test_it/test_no_requests.yaml",
             "tests/cassettes/test_old/a.yaml",
         ]
 

@@ -4,26 +4,44 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import vcr.cassette
+import vcr.patch
 
 from nox_layers.fakes.cassettes.cassette import Cassette
 from nox_layers.fakes.cassettes.messages import request_of, response_of, vcr_response
 
 _HAS_CURL = importlib.util.find_spec("curl_cffi") is not None
+_resetting = threading.RLock()
 
 
 def intercepting(cassette: Cassette) -> AbstractContextManager[object]:
     patches = list(_in_process_transports())
+    if not hasattr(vcr.patch, "reset_connections"):
+        patches.append((vcr.patch, "force_reset", _reset_modules_only))
     if _HAS_CURL:
         from nox_layers.fakes.cassettes import curl
 
         patches += curl.patches(cassette)
     manager: AbstractContextManager[object] = _Adapter.use(path=cassette, custom_patches=patches)
     return manager
+
+
+@contextmanager
+def _reset_modules_only() -> Iterator[None]:
+    """The vcrpy that Python 3.10 gets lifts every patch to make a connection, so other threads slip past.
+
+    Only the names in modules need lifting. Clients use the patches on classes.
+    """
+    with _resetting, ExitStack() as stack:
+        for patcher in vcr.patch.reset_patchers():
+            if not isinstance(patcher.getter(), type):
+                stack.enter_context(patcher)
+        yield
 
 
 def _in_process_transports() -> Iterator[tuple[object, str, object]]:

@@ -98,8 +98,9 @@ class Scrubber:
                 _change_urls(message, self.by_value)
             response.reason = self.by_value(response.reason)
             if any(self._found(text) for message in (request, response) for text in _readings(message)):
+                url = self.by_value(unquote(request.uri))
                 raise CassetteError(
-                    f"a secret is still in {request.method} {request.uri}, in a binary or encoded form that "
+                    f"a secret is still in {request.method} {url}, in a binary or encoded form that "
                     "cannot be scrubbed. Use a fake for that request, or mark the test `network`"
                 )
         return cleaned

@@ -72,6 +72,8 @@ def playing(item: pytest.Item, asked_for: bool) -> Iterator[Cassette]:
                 yield cassette
         if cassette.recording:
             _save(item, cassette)
+        if process.options(f"{isolation.__name__}.unused") and not cassette.requests:
+            _report_idle(item, cassette)
     except CassetteError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
 
@@ -136,6 +138,11 @@ def _save(item: pytest.Item, cassette: Cassette) -> None:
     with locked(lock) if shared and sys.platform != "win32" else contextlib.nullcontext():
         if cassette.save(shared=shared):
             process.finding("cassette", f"recorded {shown}", quiet=True)
+
+
+def _report_idle(item: pytest.Item, cassette: Cassette) -> None:
+    if cassette.path.exists() and not given_name(item) and not item.stash.get(_FAILED, False):
+        process.finding("unused-cassette", os.path.relpath(cassette.path, item.config.rootpath))
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
