@@ -10,7 +10,7 @@ UNSAFE = {
     "a socket": "import socket\nends = socket.socketpair()",
     "app.db open": "import sqlite3\ndb = sqlite3.connect('app.db')\ndb.execute('pragma user_version')",
     "conftest.py:4 read HOME": "import pathlib\nCACHE = pathlib.Path.home() / 'cache'",
-    "read TMPDIR": "import tempfile\nFOLDER = tempfile.gettempdir()",
+    "read TMPDIR": "import tempfile\nFOLDER = tempfile.mkdtemp()",
     "config.workerinput": "def pytest_configure(config): hasattr(config, 'workerinput')",
     "pairs pytest_sessionstart": "def pytest_sessionstart(): pass\ndef pytest_unconfigure(): pass",
 }
@@ -33,11 +33,12 @@ def test_an_ordinary_suite_is_collected_once_and_forked(suite):
     suite.project.write({"data.txt": "some data"})
     suite.write(
         conftest="""
-        import logging, subprocess, hypothesis, requests
+        import logging, subprocess, tempfile, hypothesis, requests
         note("imported")
         logging.getLogger().addHandler(logging.FileHandler("tests.log"))
         subprocess.run([sys.executable, "-V"], check=True)
         hypothesis.settings.register_profile("few", max_examples=3)
+        with tempfile.TemporaryDirectory(): pass
         data = open("data.txt")
         """,
         test_a=reading,

@@ -23,7 +23,7 @@ socketserver.startserver(listener)
 
 
 def test_workers_look_like_xdists_and_keep_its_rules(suite, two):
-    suite.configure(addopts="--strict-markers -W error").write(
+    suite.configure(addopts="--strict-markers -W error -o junit_family=xunit1").write(
         conftest="""
         import atexit, logging
         logging.getLogger("app").addHandler(logging.StreamHandler())

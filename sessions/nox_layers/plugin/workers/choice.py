@@ -109,7 +109,7 @@ def spawn_because(config: pytest.Config, options: Options, own: Own) -> str | No
         options.spawn
         or reads.watch.found
         or _hooks_obstacle(config)
-        or holdings.obstacle(neighbours.capture_files(config))
+        or holdings.obstacle(*neighbours.harmless_holdings(config))
     )
 
 

@@ -78,35 +78,37 @@ def may_have_unwritten_data(outside: str) -> bool:
     return not _before.threads or any(not file.name.startswith(outside) for file in written)
 
 
-def obstacle(renewed: Collection[int]) -> str | None:
-    """Why a fork would be unsafe. Each worker replaces the descriptors in ``renewed``."""
+def obstacle(harmless_files: Collection[int], harmless_threads: Collection[int | None]) -> str | None:
+    """Why a fork would be unsafe."""
     if not _before.threads:
         return "/proc is not there to show whether a fork is safe"
-    if threads := _threads() - _before.threads:
+    known = {*_before.threads, *harmless_threads}
+    if threads := _threads() - known:
         if named := [thread.name for thread in threading.enumerate() if thread.native_id in threads]:
             return f"collection left a thread running ({named[0]})"
-        if _threads_outlive_a_fork():
+        if _threads_after_a_fork() - known:
             return "collection left a native thread running"
     files = _new_files()
-    ours = {file.identity for file in files if file.fd in renewed}
+    ours = {file.identity for file in files if file.fd in harmless_files}
     for file in files:
+        if file.identity in ours:
+            continue
         if file.kind == stat.S_IFSOCK:
             return "collection left a socket open"
         # A log is only written and data only read; a database is both.
-        is_plain = file.kind in (stat.S_IFREG, stat.S_IFDIR) and file.access != os.O_RDWR
-        if not is_plain and file.identity not in ours:
+        if file.kind not in (stat.S_IFREG, stat.S_IFDIR) or file.access == os.O_RDWR:
             return f"collection left {file.name} open"
     if _children() - _before.children:
         return "collection left a process running"
     return None
 
 
-def _threads_outlive_a_fork() -> bool:
+def _threads_after_a_fork() -> set[int]:
     """A pool that is made for forking, such as numpy's, ends its threads just before one."""
     if (pid := fork()) == 0:
         os._exit(0)
     os.waitpid(pid, 0)
-    return bool(_threads() - _before.threads)
+    return _threads()
 
 
 def unshare_positions() -> None:

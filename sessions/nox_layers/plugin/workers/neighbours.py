@@ -5,6 +5,7 @@ from __future__ import annotations
 import faulthandler
 import os
 import sys
+import threading
 from typing import Any
 
 import pytest
@@ -66,6 +67,21 @@ def _coverage(config: pytest.Config) -> Any:
     return getattr(config.pluginmanager.getplugin("_cov"), "cov_controller", None)
 
 
+def _rerun_server(config: pytest.Config) -> Any:
+    """pytest-rerunfailures counts reruns in the main process, behind a socket that it opens in any run."""
+    database = getattr(config, "failures_db", None)
+    return database if type(database).__name__ == "ServerStatusDB" else None
+
+
+def harmless_holdings(config: pytest.Config) -> tuple[list[int], list[int | None]]:
+    """The descriptors and the threads that a forked worker replaces, or does without."""
+    server = _rerun_server(config)
+    if server is None:
+        return capture_files(config), []
+    threads = [each for each in threading.enumerate() if getattr(each, "_target", None) == server.run_server]
+    return [*capture_files(config), server.sock.fileno()], [thread.native_id for thread in threads]
+
+
 def become_controller(config: pytest.Config) -> None:
     if terminal := config.pluginmanager.getplugin("terminalreporter"):
         terminal.showfspath = False
@@ -75,15 +91,20 @@ def become_controller(config: pytest.Config) -> None:
         measuring.cov.config.paths.setdefault("source", [measuring.topdir])
 
 
-def become_worker(config: pytest.Config) -> None:
+def become_worker(config: Any) -> None:
     manager = config.pluginmanager
     manager.unregister(name="dsession")
     for name, plugin in manager.list_name_plugin():
         if name in _MAIN_ONLY or type(plugin).__module__.startswith(_WRITE_ONE_FILE):
             silence(config, plugin)
     if measuring := _coverage(config):
+        # Before version 7, it would take each test for one that pytest-forked runs.
+        manager.getplugin("_cov").pid = os.getpid()
         # coverage itself notices the fork, and starts a data file of its own.
         measuring.__class__ = sys.modules["pytest_cov.engine"].DistWorker
-        measuring.is_collocated, measuring.nodeid = True, config.workerinput["workerid"]  # type: ignore[attr-defined]
+        measuring.config, measuring.is_collocated, measuring.nodeid = config, True, config.workerinput["workerid"]
     if key := getattr(manager.getplugin("metadata"), "metadata_key", None):
-        config.workeroutput["metadata"] = config.stash[key]  # type: ignore[attr-defined]
+        config.workeroutput["metadata"] = config.stash[key]
+    if _rerun_server(config):
+        address = [config.workerinput[key] for key in ("sock_port", "statusdb_token") if key in config.workerinput]
+        config.failures_db = sys.modules["pytest_rerunfailures"].ClientStatusDB(*address)

@@ -16,7 +16,7 @@ _FOLDERS = ("HOME", "XDG_", "TMP", "TEMP", "USERPROFILE", "APPDATA", "LOCALAPPDA
 _HARMLESS = {
     *("_pytest", "pytest", "pluggy", "xdist", "execnet", "nox_layers", "coverage", "hypothesis"),
     *("_hypothesis_pytestplugin", "pytest_benchmark", "pytest_cov", "pytest_html", "pytest_metadata"),
-    "pytest_randomly",
+    *("pytest_randomly", "pytest_rerunfailures"),
 }
 #: The parts of the standard library that hand a variable's value to their caller.
 _PASSING = {"os", "posixpath", "pathlib", "tempfile", "collections", "_collections_abc", "copy", "string"}
@@ -29,6 +29,8 @@ class Reads:
         self.found: str | None = None
         self._root = ""
         self._before: dict[str, str | None] = {}
+        #: Who first made a temporary folder, where, and what was there before. Most are gone at once.
+        self._made: tuple[str, str, set[str]] | None = None
         self._watching = False
         self._config_type: Any = None
 
@@ -43,8 +45,12 @@ class Reads:
 
         # tempfile reads TMPDIR only once, and pytest is the first to ask.
         def gettempdir() -> Any:
-            self._note("TMPDIR")
-            return self._gettempdir()
+            folder = self._gettempdir()
+            if not _called_by("mkdtemp"):
+                self._note("TMPDIR")
+            elif self._made is None and (found := self._describe(sys._getframe(1), "TMPDIR")):
+                self._made = (found, folder, set(os.listdir(folder)))
+            return folder
 
         self._root = process.settings.root if process.settings else os.getcwd()
         self._before = {name: os.environ.get(name) for name in process.per_worker_variables}
@@ -68,6 +74,8 @@ class Reads:
         vars(tempfile)["_gettempdir"] = self._gettempdir
         if self._config_type:
             del self._config_type.workerinput, self._config_type.workeroutput
+        if self._made and set(os.listdir(self._made[1])) - self._made[2]:
+            self.found = self.found or self._made[0]
         for name, value in self._before.items():
             if os.environ.get(name) != value:
                 self.found = self.found or f"collection set {name}, which each worker has for itself"
@@ -80,9 +88,14 @@ class Reads:
         return any(os.path.exists(os.path.join(at, module + end)) for at in folders for end in ("", ".py"))
 
     def _note(self, what: str) -> None:
-        if self.found is None and self._watching and (frame := self._reader(sys._getframe(2), what)):
+        if self.found is None and self._watching:
+            self.found = self._describe(sys._getframe(2), what)
+
+    def _describe(self, caller: FrameType, what: str) -> str | None:
+        if frame := self._reader(caller, what):
             place = f"{self.short(frame.f_code.co_filename)}:{frame.f_lineno}"
-            self.found = f"{place} read {what}, which each worker has for itself"
+            return f"{place} read {what}, which each worker has for itself"
+        return None
 
     def short(self, file: str) -> str:
         return file.rpartition(f"-packages{os.sep}")[2].removeprefix(self._root + os.sep)
@@ -101,6 +114,13 @@ class Reads:
                 return frame
             frame = None if frame.f_code.co_name == "<module>" else frame.f_back
         return None
+
+
+def _called_by(function: str) -> bool:
+    frame: FrameType | None = sys._getframe(2)
+    while frame and _package(frame) == "tempfile" and frame.f_code.co_name != function:
+        frame = frame.f_back
+    return frame is not None and _package(frame) == "tempfile"
 
 
 def _package(frame: FrameType) -> str:

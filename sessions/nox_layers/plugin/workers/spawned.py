@@ -29,6 +29,8 @@ class SpawnController(Controller):
         self._invocation = self.config.invocation_params
         self._gateways: list[Any] = []
         self._boot: str | None = None
+        # The arguments hold relative paths, and collection may have moved us.
+        os.chdir(self._invocation.dir)
         # Ids such as "case0" must mean the same in every worker, also when they come from a set.
         os.environ.setdefault("PYTHONHASHSEED", str(int.from_bytes(os.urandom(3), "big")))
         if not all(_is_ours(spec) for spec in self.nodemanager.specs):
