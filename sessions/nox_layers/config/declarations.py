@@ -2,19 +2,18 @@
 
 import os
 import re
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from nox_layers.config.reading import read_ini, read_text, read_toml, table
 
-_REQUIREMENTS_NAME = re.compile(
-    r"(?:(?P<before>[\w.-]+?)[-_.])?requirements(?:[-_.](?P<after>[\w.-]+))?\.txt", re.IGNORECASE
-)
+_REQUIREMENTS_NAME = r"(?:(?P<before>.+?)[-_.])?requirements(?:[-_.](?P<after>.+))?\.txt"
 #: The key, among requirements files, of the one that lists what the code itself needs.
 BASE = "base"
 
 
+@cache
 def package_name(requirement: str) -> str:
     """The normalised name that a requirement starts with."""
     match = re.match(r"\s*([A-Za-z0-9][\w.-]*)", requirement)
@@ -157,8 +156,8 @@ class Declarations:
             if (self.folder / folder / "requirements.txt").is_file():
                 found["test"] = f"{folder}/requirements.txt"
         for name in _listing(self.folder):
-            if name.lower().endswith(".txt") and (match := _REQUIREMENTS_NAME.fullmatch(name)):
-                found[(match["before"] or match["after"] or BASE).lower()] = name
+            if "requirements" in name.lower() and (match := re.fullmatch(_REQUIREMENTS_NAME, name.lower())):
+                found[match["before"] or match["after"] or BASE] = name
         return found
 
     @cached_property

@@ -46,12 +46,11 @@ def for_tests(declared: Declarations, layer: str) -> Chosen:
 def check_tools(declared: Declarations, layer: str) -> list[str]:
     lists = [*declared.groups.values(), *declared.extras.values(), *declared.requirements.values()]
     names = {package_name(item) for items in lists for item in items}
-    for known in (names, names | set(_hook_versions(declared))):
-        if tools := [
-            next(t for t in either if t in known) for either in CHECK_TOOLS[layer] if known & set(either)
-        ]:
-            return tools
-    return []
+
+    def among(known: set[str]) -> list[str]:
+        return [next(t for t in either if t in known) for either in CHECK_TOOLS[layer] if known & set(either)]
+
+    return among(names) or among(set(_hook_versions(declared)))
 
 
 def for_check(declared: Declarations, layer: str) -> Chosen:
@@ -66,7 +65,8 @@ def for_check(declared: Declarations, layer: str) -> Chosen:
 def _hook_versions(declared: Declarations) -> dict[str, str]:
     """Many projects pin their checkers only in pre-commit's file."""
     versions = {}
-    for tool, revision in re.findall(_HOOK, read_text(declared.folder / ".pre-commit-config.yaml")):
+    text = read_text(declared.folder / ".pre-commit-config.yaml")
+    for tool, revision in re.findall(_HOOK, text) if text else []:
         version = re.search(r"\d+(?:\.\d+)+", revision)
         versions[tool.lower()] = f"=={version[0]}" if version else ""
     return versions

@@ -64,22 +64,11 @@ def _projects_below(folder: Path, depth: int = 2) -> list[Path]:
 
 def find_claim(suite: Suite, name: str) -> dict[str, Any]:
     """The folders and the marker that bear a layer's name."""
-    folders = {
-        f"{root}/{child}".removeprefix("./")
-        for root in suite.roots
-        for child in _children(suite, root)
-        if child.lower() == name
-    } | {root for root in suite.roots if root.rpartition("/")[2].lower() == name}
+    folders = suite.folders.get(name)
     claim: dict[str, Any] = {"paths": sorted(folders)} if folders else {}
     if (name in suite.registered and folders) or suite.applies(name):
         claim["marker"] = name
     return claim
-
-
-def _children(suite: Suite, root: str) -> set[str]:
-    prefix = "" if root == "." else f"{root}/"
-    inside = (name[len(prefix) :].partition("/") for name in suite.files if name.startswith(prefix))
-    return {child for child, slash, _ in inside if slash}
 
 
 def find_test_layers(suite: Suite) -> dict[str, dict[str, Any]]:

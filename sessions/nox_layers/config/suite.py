@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from nox_layers.config.reading import read_ini, read_toml, table
 #: pytest's default ``norecursedirs``.
 _UNSEARCHED = ["*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}"]
 _MARK = re.compile(rb"mark\.(\w+)")
-_REGISTERED = re.compile(rb"""["']markers["'],\s*["'](\w+)""")
 _NOT_CODE = rb"""(?s)#[^\n]*|("{3}|'{3}|"|')(?:\\.|[^\\])*?\1"""
 _BROWSER = rb"playwright|def \w+\([^)]*\b(?:page|app_url|authenticated_page)\b"
 _TEST_FOLDERS = ("tests", "test", "testing")
@@ -24,11 +24,11 @@ class Suite(msgspec.Struct, frozen=True):
     folder: Path
     #: Test files, from ``folder``, with ``/``.
     files: list[str]
-    #: The folders whose children may be layers, such as ``tests``.
-    roots: set[str]
+    #: The folders that may be layers, such as ``tests/unit``, by their name in lower case.
+    folders: dict[str, set[str]]
     #: For each word that follows ``mark.``, the test files and conftests where it does.
     mentions: dict[bytes, list[str]]
-    #: Markers that are registered, whether or not we saw them applied.
+    #: Markers that pytest's settings register, whether or not we saw them applied.
     registered: set[str]
     has_testpaths: bool
 
@@ -77,15 +77,13 @@ def find_suite(folder: Path, leave_out: list[Path]) -> Suite:
     is_test = _matcher(_words(settings.get("python_files")) or ["test_*.py", "*_test.py"])
     unsearched = _matcher([*(_words(settings.get("norecursedirs")) or _UNSEARCHED), "__pycache__"])
     skipped = set() if testpaths else {str(path) for path in leave_out}
-    files, registered, mentions = [], set(), dict[bytes, list[str]]()
+    files, mentions = [], dict[bytes, list[str]]()
 
     def read(name: str) -> None:
         text = _read(os.path.join(folder, name))
         for word in set(_MARK.findall(text)):
             mentions.setdefault(word, []).append(name)
-        if name.endswith("conftest.py"):
-            registered.update(_REGISTERED.findall(text))
-        else:
+        if not name.endswith("conftest.py"):
             files.append(name)
 
     if testpaths:
@@ -108,18 +106,30 @@ def find_suite(folder: Path, leave_out: list[Path]) -> Suite:
     return Suite(
         folder,
         files,
-        {*_test_folders(files), *testpaths},
+        _layer_folders(files, testpaths),
         mentions,
-        {name.decode() for name in registered}
-        | {re.split(r"[:(\s]", str(line).strip())[0] for line in lines},
+        {re.split(r"[:(\s]", str(line).strip())[0] for line in lines},
         bool(testpaths),
     )
 
 
-def _test_folders(files: list[str]) -> set[str]:
-    """The outermost folder called tests, or the like, above each file."""
-    pattern = re.compile(f"(?:.*?/)??(?:{'|'.join(_TEST_FOLDERS)})(?=/)", re.IGNORECASE)
-    return {match[0] for name in files if (match := pattern.match(name))}
+def _layer_folders(files: list[str], testpaths: list[str]) -> dict[str, set[str]]:
+    """Each testpath, and the children of the testpaths and of the outermost folders called tests."""
+    found: dict[str, set[str]] = {}
+    starts = [[] if path == "." else path.split("/") for path in testpaths]
+    for parent in {name.rpartition("/")[0] for name in files}:
+        parts = parent.split("/")
+        depths = [
+            depth
+            for start in starts
+            if parts[: len(start)] == start
+            for depth in (len(start), len(start) + 1)
+        ]
+        depths += [index + 2 for index, part in enumerate(parts) if part.lower() in _TEST_FOLDERS][:1]
+        for depth in depths:
+            if 0 < depth <= len(parts):
+                found.setdefault(parts[depth - 1].lower(), set()).add("/".join(parts[:depth]))
+    return found
 
 
 def _read(path: str) -> bytes:
@@ -136,5 +146,6 @@ def _words(value: object) -> list[str]:
     )
 
 
-def _matcher(patterns: list[str]) -> Any:
+def _matcher(patterns: list[str]) -> Callable[[str], object]:
+    """Matches the last part of a path."""
     return re.compile("|".join(fnmatch.translate(pattern.rpartition("/")[2]) for pattern in patterns)).match
