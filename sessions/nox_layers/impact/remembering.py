@@ -25,9 +25,8 @@ class Memory:
         self._launch, self._selection, self._before = launch, selection, before
         self._folder, self._started = folder, started
         request, layer = launch.request, launch.layer
-        given = [*request.args, *before.env.get("PYTEST_ADDOPTS", "").split()]
         self.is_filtered = layer.runs_pytest and (
-            setup.split_arguments(given, layer.folder)[1] or bool(request.options.get("shard"))
+            setup.split_arguments(request.args, layer.folder)[1] or bool(request.options.get("shard"))
         )
 
     def remember(self, record: Record) -> int:

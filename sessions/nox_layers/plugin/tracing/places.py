@@ -40,8 +40,8 @@ class Places:
         # What is installed has a fingerprint of its own.
         foreign = {sys.prefix, sys.base_prefix, sys.exec_prefix, os.path.dirname(os.__file__), _TRACING}
         foreign |= {"/proc", "/sys", "/dev", logs}
-        if not _OURS.startswith(self._inside):
-            foreign.add(_OURS)
+        if not os.path.realpath(_OURS).startswith(self._inside):
+            foreign |= {_OURS, os.path.realpath(_OURS)}
         folders = [os.path.join(folder, "") for folder in foreign]
         self._foreign = tuple(folder for folder in folders if not self._inside.startswith(folder))
 

@@ -20,9 +20,15 @@ PROJECT, LIBRARY, PYTEST, PICKER, NOBODY = "project", "library", "pytest", "pick
 
 _BOOKKEEPERS = (
     "linecache.", "importlib.metadata.", "importlib_metadata.", "site.", "coverage.", "pytest_cov.",
-    "nox_layers.plugin.tracing.outline.", "nox_layers.plugin.tracing.places.", "nox_layers.files.",
+    "nox_layers.plugin.tracing.outline.", "nox_layers.plugin.tracing.places.",
+    "nox_layers.plugin.tracing.uses.", "nox_layers.files.",
 )  # fmt: skip
 _RUNNERS = ("_pytest.", "pytest.", "pluggy.", "iniconfig.", "xdist.", "execnet.", "nox_layers.")
+#: They act for whoever calls them.
+_PASSING_ON = (
+    "nox_layers.fakes.",
+    *(f"nox_layers.plugin.{name}" for name in ("tracing", "fixtures", "workers.reads")),
+)
 _IMPORTERS = ("importlib._bootstrap", "_frozen_importlib")
 #: They ask about the machine or serve a database, and read nothing of the project.
 _HARMLESS = frozenset({"uname", "ldconfig", "sysctl", "postgres", "initdb", "pg_ctl", "pg_config", "Xvfb"})
@@ -64,9 +70,7 @@ class Probes:
     def _classify(self, name: str, file: object) -> str | None:
         if f"{name}.".startswith(_BOOKKEEPERS + _IMPORTERS):
             return NOBODY
-        if name.startswith(
-            ("nox_layers.plugin.tracing.", "nox_layers.fakes.", "nox_layers.plugin.fixtures.")
-        ):
+        if name.startswith(_PASSING_ON):
             return None
         if name == "nox_layers.plugin.picking":
             return PICKER
@@ -86,8 +90,9 @@ class Probes:
         if name is None:
             return
         is_source = name.endswith((".py", ".pyc"))
-        asker, _ = self._asker(sys._getframe(1), imports_count=event == "read" and not is_source)
-        if asker and not (is_source and asker == PYTEST and event == "read"):
+        asker, frame = self._asker(sys._getframe(1), imports_count=event == "read" and not is_source)
+        # pytest and the interpreter read a source only to run it.
+        if asker and not (is_source and event == "read" and (asker == PYTEST or frame is None)):
             self._watcher.sink.note(event, name, asker)
 
     def _watch_audit_events(self) -> None:
@@ -189,8 +194,11 @@ class Probes:
         def __iter__(mapping: Any) -> Iterator[Any]:
             asker, frame = self._asker(sys._getframe(1))
             self._copying = (id(frame), frame.f_lineno) if frame else None
+            # A library's copy counts when the project called for it, as with a settings class.
+            while asker == LIBRARY and frame and frame.f_back:
+                asker, frame = self._asker(frame.f_back)
             if asker in (PROJECT, LIBRARY):
-                self._watcher.sink.note("environment", "", asker)
+                self._watcher.sink.note("environment", "", PROJECT)
             return iterate(mapping)  # type: ignore[no-any-return]
 
         environ.__getitem__, environ.__iter__ = __getitem__, __iter__
@@ -230,7 +238,7 @@ class Probes:
             ]
             execute(popen, args if isinstance(args, str | bytes | os.PathLike) else words, *rest, **named)
             program = os.path.basename(words[0])
-            shell = rest[9] if len(rest) > 9 else named.get("shell")
+            shell = rest[8] if len(rest) > 8 else named.get("shell")
             if program in _HARMLESS or words[3:4] == ["nox-layers"]:  # The second is a watchdog of ours.
                 return
             if "run-driver" in words:  # Playwright

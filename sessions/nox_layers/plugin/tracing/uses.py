@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import marshal
 import os
+import stat
 import sys
 
+from nox_layers.plugin import process
 from nox_layers.plugin.tracing import places
 from nox_layers.plugin.tracing.places import TO_FILL
 from nox_layers.plugin.tracing.probes import LIBRARY, PICKER, PYTEST
@@ -16,6 +20,7 @@ _SETS_UP_PYTEST = frozenset(
     {"conftest.py", "__init__.py", "pyproject.toml", "tox.ini", "setup.cfg"}
     | {f"{dot}pytest.{kind}" for dot in ("", ".") for kind in ("ini", "toml")}
 )
+_SMALL = 1_000_000
 _STYLES_OUTPUT = frozenset({"TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "PY_COLORS"})
 
 
@@ -30,7 +35,7 @@ class Child:
 
 class Uses:
     def __init__(self, root: str, cache: str, started: int) -> None:
-        self.root = root
+        self.root, self._started = root, started
         self.sources = Sources(root, cache, started)
         #: The inputs of every test.
         self.shared = Bag(("shared", "", "", ""))
@@ -67,12 +72,17 @@ class Uses:
             if not is_pytest:
                 user.add((event, "", name, ""))
         elif event in ("variable", "environment"):
-            if not name.startswith("NOX_LAYERS_") and not (asker == PYTEST and name in _STYLES_OUTPUT):
+            is_ours = name.startswith("NOX_LAYERS_") or name in process.per_worker_variables
+            if not is_ours and not (asker == PYTEST and name in _STYLES_OUTPUT):
                 user.add((event, "", name, TO_FILL))
         else:
             # A cache on disk: whoever reads it depends on the code that wrote it.
-            if event == "read" and name in self._writers:
-                bag.add(self._writers[name])
+            if (
+                event == "read"
+                and (writer := self._writers.get(name)) is not None
+                and writer is not self.test
+            ):
+                bag.add(writer)
             if self.is_made(name):
                 return
             if event == "list" and (is_pytest or asker == PICKER):
@@ -98,9 +108,19 @@ class Uses:
             else:
                 kind, value = "stat", places.presence(path)
                 if event == "read" and value.startswith("file"):
-                    kind, value = "file", TO_FILL
+                    kind, value = "file", self._content(path)
             self._first_seen[event, name] = (kind, name, "", value)
         return self._first_seen[event, name]
+
+    def _content(self, path: str) -> str:
+        """As ``tree.hash_file`` gives it. nox's process does the large files, as it has a cache."""
+        with contextlib.suppress(OSError):
+            if stat.S_ISREG((found := places.real_stat(path)).st_mode) and found.st_size < _SMALL:
+                with open(path, "rb") as file:
+                    content = hashlib.sha256(file.read()).hexdigest()[:20]
+                if not places.changed_since(path, self._started):
+                    return content
+        return TO_FILL
 
     def use_log(self, path: str) -> None:
         """Children report here from now on. Those of the process that we were forked from serve us too."""

@@ -1,0 +1,460 @@
+"""One recorded project, and edits to each kind of input. In a trap, only the first test runs the code."""
+
+import pytest
+
+FILES = {
+    "pytest.ini": "[pytest]\npythonpath = .\nfilterwarnings = error\naddopts = --doctest-glob=*.txt -p no:asyncio\n",
+    "app/__init__.py": "",
+    "app/limits.py": "MOST = 5\n\n\nclass Box:\n    size = 7\n",
+    "app/exports.py": "from .limits import MOST, Box\n",
+    "app/by_name.py": "LEVEL = 1\n",
+    "app/plain.py": '''
+        import json
+        import os
+        from pathlib import Path
+
+        DATA = Path(__file__).parent.parent / "data"
+
+        def helper(step=1):
+            """Adds."""
+            return 1 + step
+
+        def unused():
+            return "unused"
+
+        def rate():
+            return json.loads((DATA / "rates.json").read_text())["rate"]
+
+        def steps():
+            return sorted(os.listdir(DATA / "steps"))
+
+        def has_override():
+            return (DATA / "override.json").exists()
+
+        def mode():
+            return os.environ.get("APP_MODE", "usual")
+
+        def optional():
+            try:
+                import app_extras
+            except ImportError:
+                return None
+            return app_extras
+
+        def in_thread():
+            return "thread"
+
+        def in_fork():
+            return "fork"
+
+        def for_fixture():
+            return "fixture"
+
+        def for_teardown():
+            return "teardown"
+
+        def for_parameters():
+            return ["one"]
+    ''',
+    "app/cli.py": "def main():\n    print('hello')\n\n\nif __name__ == '__main__':\n    main()\n",
+    "app/server.py": """
+        import sys
+
+        def answer():
+            return "pong"
+
+        for line in sys.stdin:
+            print(answer(), flush=True)
+    """,
+    "app/work.py": "".join(
+        f"def {name}():\n    return '{name}'\n\n\n"
+        for name in "cached single table alias put lazy prop memo classy default disk imported slots task".split()  # noqa: SIM905
+    ),
+    "app/keep.py": """
+        import asyncio
+        import functools
+        import tempfile
+        from pathlib import Path
+
+        from app import work
+
+        AT_IMPORT = work.imported()
+        TABLE, ALIASED, PUT, AWAITED = {}, {}, {}, {}
+        _single = None
+
+        @functools.lru_cache
+        def cached():
+            return work.cached()
+
+        def single():
+            global _single
+            if _single is None:
+                _single = work.single()
+            return _single
+
+        def table():
+            if "k" not in TABLE:
+                TABLE["k"] = work.table()
+            return TABLE["k"]
+
+        def alias():
+            here = ALIASED
+            if "k" not in here:
+                here["k"] = work.alias()
+            return here["k"]
+
+        def keep_it(value):
+            PUT["k"] = value
+
+        def put():
+            if not PUT:
+                keep_it(work.put())
+            return PUT["k"]
+
+        def default(seen={}):
+            if not seen:
+                seen["k"] = work.default()
+            return seen["k"]
+
+        def wrap(function):
+            results = {}
+            def wrapper():
+                if not results:
+                    results["k"] = function()
+                return results["k"]
+            return wrapper
+
+        @wrap
+        def memo():
+            return work.memo()
+
+        def disk():
+            path = Path(tempfile.gettempdir(), "kept")
+            if not path.exists():
+                path.write_text(work.disk())
+            return path.read_text()
+
+        async def _task():
+            return work.task()
+
+        async def _awaited():
+            if not AWAITED:
+                AWAITED["k"] = await asyncio.create_task(_task())
+            return AWAITED["k"]
+
+        def task():
+            return asyncio.run(_awaited())
+
+        class Holder:
+            _lazy = _classy = None
+
+            def lazy(self):
+                if self._lazy is None:
+                    self._lazy = work.lazy()
+                return self._lazy
+
+            @functools.cached_property
+            def prop(self):
+                return work.prop()
+
+            @classmethod
+            def classy(cls):
+                cls._classy = cls._classy or work.classy()
+                return cls._classy
+
+        class Slotted:
+            __slots__ = ("value",)
+
+            def get(self):
+                if not hasattr(self, "value"):
+                    self.value = work.slots()
+                return self.value
+
+        HOLDER, SLOTTED = Holder(), Slotted()
+        lazy, classy, slots = HOLDER.lazy, Holder.classy, SLOTTED.get
+
+        def prop():
+            return HOLDER.prop
+
+        def imported():
+            return AT_IMPORT
+    """,
+    "app/brief.py": """
+        import functools
+
+        class Brief:
+            @functools.cached_property
+            def value(self):
+                return "brief"
+
+        class Wide:
+            @functools.cached_property
+            def value(self):
+                return "wide"
+    """,
+    "app/pages.py": """
+        import jinja2
+
+        PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader("data"), auto_reload=False)
+    """,
+    "data/rates.json": '{"rate": 3}',
+    "data/page.html": "page",
+    "data/unread.json": "{}",
+    "data/steps/1.sql": "",
+    "tests/guide.txt": ">>> from app.limits import MOST\n>>> MOST\n5\n",
+    "tests/test_a_limits.py": """
+        from app import by_name
+        from app.limits import MOST
+
+        def test_constant():
+            assert MOST == 5
+    """,
+    "tests/test_b_exports.py": """
+        import importlib
+
+        from app.exports import Box
+
+        def test_reexport():
+            assert Box.size == 7
+
+        def test_by_name():
+            assert importlib.import_module("app." + "by_name").LEVEL == 1
+    """,
+    "tests/test_plain.py": """
+        import multiprocessing
+        import os
+        import sys
+        import threading
+
+        import pytest
+
+        from app import plain
+
+        def test_calls_helper():
+            plain.helper()
+
+        def test_checks_helper():
+            assert plain.helper() == 2
+
+        def test_file():
+            assert plain.rate() == 3
+
+        def test_listing():
+            assert plain.steps() == ["1.sql"]
+
+        def test_absent():
+            assert not plain.has_override()
+
+        def test_variable():
+            assert plain.mode() == "usual"
+
+        def test_optional():
+            assert plain.optional() is None
+
+        def test_own_files(tmp_path):
+            (tmp_path / "note").write_text(os.path.expanduser("~"))
+            assert (tmp_path / "note").read_text()
+
+        def test_thread():
+            thread = threading.Thread(target=plain.in_thread)
+            thread.start()
+            thread.join()
+
+        @pytest.mark.filterwarnings("ignore")
+        def test_fork():
+            method = "fork" if sys.platform == "linux" else "spawn"
+            child = multiprocessing.get_context(method).Process(target=plain.in_fork)
+            child.start()
+            child.join()
+    """,
+    "tests/test_fixtures.py": """
+        import pytest
+
+        from app import brief, plain
+
+        @pytest.fixture(scope="module")
+        def wide():
+            yield plain.for_fixture(), brief.Wide()
+            plain.for_teardown()
+
+        def test_sets_up(wide):
+            assert wide[1].value == "wide"
+
+        def test_reuses(request):
+            assert request.getfixturevalue("wide")[1].value == "wide"
+
+        def test_brief():
+            assert brief.Brief().value == "brief"
+    """,
+    "tests/test_parameters.py": """
+        import pytest
+
+        from app import plain
+
+        @pytest.mark.parametrize("word", plain.for_parameters())
+        def test_word(word):
+            assert word
+    """,
+    "tests/test_children.py": """
+        import subprocess
+        import sys
+
+        import pytest
+
+        @pytest.fixture(scope="module")
+        def server():
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+            with subprocess.Popen([sys.executable, "app/server.py"], **pipes) as child:
+                yield child
+
+        def ask(server):
+            server.stdin.write("ping\\n")
+            return server.stdout.readline().strip()
+
+        def test_cli():
+            assert subprocess.check_output([sys.executable, "-m", "app.cli"]).strip() == b"hello"
+
+        def test_asks_first(server):
+            assert ask(server) == "pong"
+
+        def test_asks_again(server):
+            assert ask(server) == "pong"
+
+        def test_untraced():
+            subprocess.run([sys.executable, "-I", "-S", "-c", "pass"], check=True)
+    """,
+    "tests/test_traps.py": """
+        import pytest
+
+        from app import keep, pages, work
+
+        NAMES = [name for name in vars(work) if not name.startswith("_")]
+
+        def test_warms():
+            for name in NAMES:
+                getattr(work, name)()
+                getattr(keep, name)()
+            pages.PAGES.get_template("page.html")
+
+        def test_checks():
+            for name in NAMES:
+                assert getattr(keep, name)() == name
+            assert pages.PAGES.get_template("page.html").render() == "page"
+    """,
+}
+TRAPS = [line[4:-3] for line in FILES["app/work.py"].splitlines() if line.startswith("def ")]
+PLAIN = {
+    *"test_calls_helper test_checks_helper test_file test_listing test_absent test_variable".split(),  # noqa: SIM905
+    *"test_optional test_own_files test_thread test_fork test_sets_up test_reuses test_brief".split(),  # noqa: SIM905
+    "test_word[one]",
+    "guide.txt",
+}
+LIMITS = {"test_constant", "test_reexport", "test_by_name", "guide.txt"}
+
+
+@pytest.fixture(scope="module")
+def recorded(new_project):
+    project = new_project().write(FILES)
+    temporary = project.root.parent / "temporary"
+    temporary.mkdir()
+    project.env["TMPDIR"] = str(temporary)
+    assert len(project.ran("--workers", "1")) == 24
+    return project
+
+
+def test_nothing_is_selected_and_pytest_does_not_start(recorded):
+    run = recorded.changed()
+    assert (run.code, run.statuses) == (0, {"unit": "unaffected"}), run
+    assert run.layer("unit")["commands"] == []
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "tests", "reason"),
+    [
+        (
+            "app/plain.py",
+            "1 + step",
+            "2 + step",
+            {"test_calls_helper", "test_checks_helper"},
+            "helper changed",
+        ),
+        ("app/plain.py", '"unused"', '"still unused"', set(), ""),
+        ("app/plain.py", "step=1", "step=2", PLAIN, "app/plain.py: the text outside"),
+        ("app/plain.py", "Adds.", "Sums.", PLAIN, "app/plain.py: the text outside"),
+        ("app/plain.py", '"thread"', "0", {"test_thread"}, "in_thread"),
+        ("app/plain.py", '"fork"', "0", {"test_fork"}, "in_fork"),
+        ("app/plain.py", '"fixture"', "0", {"test_sets_up", "test_reuses"}, "for_fixture"),
+        ("app/plain.py", '"teardown"', "0", {"test_sets_up", "test_reuses"}, "for_teardown"),
+        ("app/plain.py", '["one"]', '["two"]', {"test_word[one]"}, "for_parameters"),
+        ("app/brief.py", '"brief"', "0", {"test_brief"}, "Brief.value"),
+        ("app/brief.py", '"wide"', "0", {"test_sets_up", "test_reuses"}, "Wide.value"),
+        ("app/limits.py", "MOST = 5", "MOST = 6", LIMITS, "app/limits.py"),
+        ("app/limits.py", "size = 7", "size = 8", LIMITS, "app/limits.py"),
+        ("app/limits.py", "", None, LIMITS, "app/limits.py was deleted"),
+        ("app/by_name.py", "1", "2", {"test_constant", "test_by_name", "guide.txt"}, "app/by_name.py"),
+        ("app/cli.py", "hello", "bye", {"test_cli"}, "main changed"),
+        ("app/server.py", "pong", "pang", {"test_asks_first", "test_asks_again"}, "answer changed"),
+        ("data/rates.json", "3", "4", {"test_file"}, "data/rates.json changed"),
+        ("data/rates.json", "", None, {"test_file"}, "data/rates.json was deleted"),
+        ("data/steps/2.sql", None, "", {"test_listing"}, "the listing of data/steps/"),
+        ("data/override.json", None, "{}", {"test_absent"}, "data/override.json was added"),
+        ("data/unread.json", "{}", "[]", set(), ""),
+        ("tests/guide.txt", "5", "6", {"guide.txt"}, "tests/guide.txt changed"),
+        ("tests/test_plain.py", "rate() == 3", "rate() == 4", {"test_file"}, "test_file changed"),
+    ],
+)
+def test_an_edit_selects_its_users_and_no_others(recorded, file, old, new, tests, reason):
+    with recorded.edited(file, old, new):
+        selected = recorded.selected()
+    # A program that cannot be traced may have read anything.
+    assert selected.pop("test_untraced")
+    assert set(selected) == tests
+    assert all(reason in each for each in selected.values()), selected
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "test"),
+    [
+        *(("app/work.py", f"'{name}'", "None", "test_checks") for name in TRAPS),
+        ("data/page.html", "page", "leaf", "test_checks"),
+        ("app_extras.py", None, "", "test_optional"),
+        ("tests/conftest.py", None, "", "test_file"),
+        ("pytest.ini", "= error", "= ignore", "test_file"),
+        ("tests/test_a_limits.py", "def test", "by_name.LEVEL = 2\n\ndef test", "test_by_name"),
+    ],
+)
+def test_an_edit_reaches_a_test_that_never_ran_it(recorded, file, old, new, test):
+    with recorded.edited(file, old, new):
+        assert test in recorded.selected()
+
+
+def test_only_a_variable_that_was_read_selects(recorded):
+    selected = recorded.selected(env={"APP_MODE": "odd", "UNREAD": "1"})
+    assert selected == {
+        "test_variable": "the variable APP_MODE changed",
+        "test_untraced": "the environment changed",
+    }
+
+
+def test_line_endings_and_a_byte_order_mark_are_no_change(recorded):
+    path = recorded.root / "app/plain.py"
+    with recorded.edited("app/plain.py", "", ""):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+        assert set(recorded.selected()) == {"test_untraced"}
+
+
+@pytest.mark.parametrize(
+    "args", [["--workers", "2"], ["--workers", "2", "--spawn"]], ids=["forked", "spawned"]
+)
+def test_workers_record_the_same(project, args):
+    project.write(FILES)
+    assert len(project.ran(*args)) == 24
+    assert project.selected() == {}
+    project.edit("app/cli.py", "hello", "bye")
+    project.edit("app/plain.py", "1 + step", "2 + step")
+    assert project.ran(*args, code=1) == {
+        "test_cli",
+        "test_calls_helper",
+        "test_checks_helper",
+        "test_untraced",
+    }
