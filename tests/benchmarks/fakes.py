@@ -87,8 +87,11 @@ def fixture_cost():
             return seconds + timed(next, steps, None) + timed(patch.undo)
 
     with testing.FakeAnthropic() as server, anthropic.Anthropic(base_url=server.url, api_key="x") as client:
-        pairs = [(once(), [timed(client.messages.create, **CALL) for _ in "12"][1]) for _ in range(200)]
-    ours, call = map(statistics.median, zip(*pairs, strict=True))
+        fixtures, calls = [], []
+        for _ in range(10):
+            fixtures += [once() for _ in range(30)]
+            calls += [timed(client.messages.create, **CALL) for _ in range(100)]
+    ours, call = statistics.median(fixtures), statistics.median(calls)
     print(f"Set-up and teardown with a stream hanging: {ours * 1000:.2f} ms. One call: {call * 1000:.2f} ms")
     return ours < call
 
@@ -116,7 +119,9 @@ def load():
 
 def helpers(folder):
     (types := folder / "types.ts").write_text("interface Row { id: number; tags: { name: string }[] }")
-    module = "import os\n" + "".join(f"def f{n}(conn):\n    return conn.run(os.sep)  # commit\n" for n in range(100))
+    module = "import os\n" + "".join(
+        f"def f{n}(conn):\n    return conn.run(os.sep)  # commit\n" for n in range(100)
+    )
     print("Helpers, at one size and at ten times that")
     for size in (1, 10):
         rows = [{"id": number, "tags": [{"name": "a"}] * 3} for number in range(5000 * size)]

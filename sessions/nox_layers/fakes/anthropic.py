@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -52,7 +53,13 @@ class FakeAnthropic(LoopbackServer):
     @property
     def env(self) -> dict[str, str]:
         """Variables that point the official clients here, and put a dummy in place of a real key."""
-        return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "fake-anthropic-key"}
+        variables = {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "fake-anthropic-key"}
+        # Clients send even loopback requests to a proxy.
+        if any(name in os.environ for name in ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")):
+            direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+            if direct != "*":
+                variables["no_proxy"] = variables["NO_PROXY"] = ",".join(filter(None, [direct, "127.0.0.1"]))
+        return variables
 
     def reply(
         self,

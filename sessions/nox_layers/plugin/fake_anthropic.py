@@ -33,8 +33,8 @@ def begin(name: str, options: dict[str, Any]) -> None:
     process.at_end(server.close)
     variables = {key: value for key, value in server.env.items() if key not in options["kept"]}
     process.export(variables, placeholders(server))
-    # The dummy key is the same for every worker, so reading it is no reason not to fork.
-    process.per_worker_variables.discard("ANTHROPIC_API_KEY")
+    # The rest is the same for every worker, so reading it is no reason not to fork.
+    process.per_worker_variables.difference_update(variables.keys() - {"ANTHROPIC_BASE_URL"})
 
 
 def pytest_runtest_logstart() -> None:

@@ -236,6 +236,16 @@ def test_hanging_requests_hold_up_no_other_and_the_log_is_bounded(monkeypatch):
     wait_for(lambda: set(threading.enumerate()) <= threads)
 
 
+def test_a_proxy_is_gone_around(stub_site, monkeypatch, request):
+    proxy = stub_site({})
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "example.invalid")
+    request.getfixturevalue("fake_anthropic")
+    with anthropic.Anthropic() as client:
+        assert client.messages.create(model="fake-instant", messages=HELLO, max_tokens=9).content
+    assert (proxy.paths, os.environ["no_proxy"]) == ([], "example.invalid,127.0.0.1")
+
+
 def test_bad_scripts_are_refused(fake_anthropic):
     with pytest.raises(UserError, match="not an error's status"):
         fake_anthropic.fail(200)
