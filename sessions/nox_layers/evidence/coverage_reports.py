@@ -86,6 +86,9 @@ class CoverageReports:
             self.prepare(sys.executable, None)
         assert self._child
         with locked(self._output / ".lock"):
+            # An earlier report must not stand for this one.
+            for name in (".coverage", "coverage.xml", "html/index.html"):
+                (self._output / name).unlink(missing_ok=True)
             answer, _ = self._child.process.communicate(json.dumps(question).encode() + b"\n")
         summary: dict[str, Any] = json.loads(answer) if answer else {"error": "coverage crashed; see above"}
         return summary

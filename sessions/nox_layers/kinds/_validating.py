@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -74,12 +72,9 @@ class Validator(Kind):
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether a pattern names the file, or a folder that holds it."""
-    folders = (os.path.normpath(pattern).replace("\\", "/") for pattern in patterns)
-    forms = (form for folder in folders for form in (folder, folder.replace("**/", "")))
-    return any(
-        form == "." or fnmatch.fnmatchcase(name, form) or fnmatch.fnmatchcase(name, f"{form}/*")
-        for form in forms
-    )
+    from nox_layers.impact.groups import matcher
+
+    return any(matcher(pattern).fullmatch(name) for pattern in patterns)
 
 
 def _files(folder: Path) -> list[str]:

@@ -40,8 +40,12 @@ SHOP = {
     "src/shop/omitted.py": "VALUE = 1\n",
     "src/shop/unused é.py": "VALUE = 1\n",
     "src/shop/cart.py": CART,
+    "src/shop/page.html": "<p>{{ total }}",
     "tests/unit/test_cart.py": """
         from shop import cart, omitted
+
+        # As a template engine does.
+        exec(compile("1", cart.__file__.replace("cart.py", "page.html"), "exec"), {})
 
         def test_total():
             assert cart.total([1, 2]) == 3

@@ -1,33 +1,40 @@
 """Combines data files and writes the reports: ``python -m`` this, with the options as its argument.
 
-It starts while the tests run, to have its imports done. It then reads one line of JSON, with ``inputs``
-(a layer, its checkout and a data file each) and ``changed`` (lines by file), and answers with the summary.
+It starts with the tests, to have its imports and parsing done. It then reads one line of JSON, with
+``inputs`` (a layer, its checkout and a data file each) and ``changed`` (lines by file), and answers
+with the summary.
 """
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import io
 import json
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nox_layers.errors import UserError
 from nox_layers.plugin.coverage import import_coverage
+from nox_layers.plugin.coverage.analyses import SharedAnalyses
 from nox_layers.plugin.coverage.paths import ProjectFiles
+from nox_layers.tree import read_cache, write_cache
 
 if TYPE_CHECKING:
     from coverage import Coverage
     from coverage.results import Analysis
 
+_LAST_FILES = "files.json"
+
 
 class Reports:
     def __init__(self, options: dict[str, Any]) -> None:
         from coverage import Coverage
+        from coverage.files import PathAliases
 
         self._root, self._output = Path(options["root"]), Path(options["output"])
         os.chdir(options["base"])
@@ -43,17 +50,26 @@ class Reports:
         cov.set_option("report:omit", _absolute(self._listed("report:omit") + self._listed("run:omit")))
         cov.set_option("run:source", None)
         cov.set_option("run:relative_files", False)
+        self._aliases = PathAliases()
+        for result, *patterns in cov.config.paths.values():
+            for pattern in patterns:
+                self._aliases.add(pattern, os.path.abspath(result))
         cov.set_option("paths", {})
         if options["floor"] is not None:
             cov.set_option("report:fail_under", options["floor"])
         os.chdir(self._root)
-        self._analyses = _analyse_once(cov)
+        self._files = SharedAnalyses(cov)
         self._data = cov.get_data()
         self._layers: dict[Path, dict[str, set[int]]] = {}
 
     def _listed(self, option: str) -> list[str]:
         value: Any = self._cov.get_option(option)
         return list(value or [])
+
+    def read_ahead(self) -> None:
+        """Parse the files that the last report had, on the core that pytest's start-up leaves idle."""
+        names = read_cache(self._output / _LAST_FILES)
+        self._files.read_ahead({str(self._root / name): bool(branches) for name, branches in names.items()})
 
     def combine(self, inputs: Iterable[tuple[str, str | None, str]]) -> None:
         from coverage import CoverageData, CoverageException
@@ -67,6 +83,8 @@ class Reports:
                 data = CoverageData(file)
                 data.read()
                 files = project.map(data.measured_files(), checkout)
+                aliased = {self._aliases.map(name): name for name in data.measured_files() - set(files)}
+                files |= {aliased[name]: path for name, path in project.map(aliased, str(self._root)).items()}
                 if not files and data.measured_files() and checkout is None:
                     raise UserError(f"{file} has no file of this project: leave it out")
                 for context in sorted(contexts := data.measured_contexts()) or [""]:
@@ -113,13 +131,14 @@ class Reports:
         from coverage.results import should_fail_under
 
         cov, table = self._cov, io.StringIO()
+        self._files.forget_edited()
         total = cov.report(file=table, output_format="text")
-        analyses = {Path(name): analysis for name, analysis in sorted(self._analyses.items())}
-        cov.html_report(directory=str(self._output / "html"))
-        cov.xml_report(outfile=str(self._output / "coverage.xml"))
-        combined = CoverageData(str(self._output / ".coverage"))
-        combined.erase()
-        combined.update(self._data)
+        analyses = {Path(name): analysis for name, analysis in sorted(self._files.analyses.items())}
+        with _meanwhile(lambda: cov.html_report(directory=str(self._output / "html"))):
+            cov.xml_report(outfile=str(self._output / "coverage.xml"))
+            CoverageData(str(self._output / ".coverage")).update(self._data)
+        names = (path.relative_to(self._root).as_posix() for path in analyses)
+        write_cache(self._output / _LAST_FILES, dict.fromkeys(names, self._data.has_arcs()))
 
         floor, precision = cov.config.fail_under, cov.config.precision
         numbers = [analysis.numbers for analysis in analyses.values()]
@@ -157,26 +176,22 @@ def _absolute(patterns: list[str]) -> list[str]:
     ]
 
 
-def _analyse_once(cov: Coverage) -> dict[str, Analysis]:
-    """Each report would parse and analyse every file again, and coverage has no public way to share that."""
-    analyses: dict[str, Analysis] = {}
-    reporters: dict[str, Any] = {}
-    analyse, get_reporter = cov._analyze, cov._get_file_reporter
-
-    def reporter(file: Any) -> Any:
-        if not isinstance(file, str):
-            return get_reporter(file)
-        if file not in reporters:
-            reporters[file] = get_reporter(file)
-        return reporters[file]
-
-    def analysis(file: Any, *args: Any, **keywords: Any) -> Analysis:
-        if (name := getattr(file, "filename", file)) not in analyses:
-            analyses[name] = analyse(file, *args, **keywords)
-        return analyses[name]
-
-    vars(cov).update(_analyze=analysis, _get_file_reporter=reporter)
-    return analyses
+@contextlib.contextmanager
+def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """Do ``work`` in a fork, where that is safe. If the fork fails, do it here to raise its error."""
+    if sys.platform == "linux":
+        if not (child := os.fork()):
+            try:
+                work()
+                os._exit(0)
+            finally:
+                os._exit(1)
+        yield
+        if os.waitpid(child, 0)[1] == 0:
+            return
+    else:
+        yield
+    work()
 
 
 def _missed(cov: Coverage, path: Path, analysis: Analysis, lines: list[int] | None) -> str:
@@ -199,12 +214,14 @@ def main() -> None:
     warnings.formatwarning = lambda message, *place, **more: f"coverage: {message}\n"
     try:
         reports = Reports(options)
+        reports.read_ahead()
         question = json.loads(sys.stdin.readline())
         reports.combine(question["inputs"])
         summary = reports.write(question["changed"])
     except (CoverageException, UserError, ImportError, OSError) as error:
         summary = {"error": str(error)}
     print(json.dumps(summary), file=answer, flush=True)
+    os._exit(0)  # Freeing every file's syntax tree would only cost time.
 
 
 if __name__ == "__main__":
