@@ -1,4 +1,4 @@
-"""A fresh database for each test, against pytest-postgresql cloning its template in each of its two ways."""
+"""A fresh database for each test, against pytest-postgresql cloning its template."""
 
 import argparse
 import json
@@ -163,7 +163,10 @@ def main():
     shutil.rmtree(WORK / "postgres", ignore_errors=True)
     if options.python:
         PYTHON.append(f"python = {json.dumps(options.python)}\n")
-    side_by_side(40, 200, options.rounds, ["file_copy", "wal_log"])
+    version = Command([programs.find() / "postgres", "--version"], None).run()[1].split()[2]
+    print("PostgreSQL", version)
+    # The peer can copy files only from 18 on.
+    side_by_side(40, 200, options.rounds, ["wal_log", "file_copy"] if version >= "18" else ["wal_log"])
     side_by_side(400, 200, options.rounds, [])
     if options.long:
         over_time(options.long)

@@ -276,7 +276,7 @@ def test_bad_input_fails_with_the_cause(project, decoy):
         "broken": 'syntax error at or near "tabel"',
         "astray": "untouched. It probably went to the address in alembic.ini",
         "decoy": "was refused",
-        "sqlite": "dev.db, which is not the tests'",
+        "sqlite": "dev.db, which is not the test's",
         "sql": 'bad.sql:2: ERROR:  column "missing" does not exist',
         "utf16": "is not UTF-8",
         "absent": "No such file",

@@ -15,7 +15,7 @@ EVERY = "*"
 _STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.fork")
 
 _seen: dict[str, set[str]] = {
-    kind: set() for kind in ("read", "written", "listed", "searched", "variables", "programs", "sqlite")
+    kind: set() for kind in ("read", "written", "listed", "searched", "variables", "programs")
 }
 
 
@@ -59,29 +59,6 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         _note("searched" if by_import else "listed", args[0])
     elif event in _STARTS_PROGRAM:
         _seen["programs"].add(event)
-    elif event == "sqlite3.connect":
-        _check_sqlite(os.fsdecode(args[0]))
-
-
-def _check_sqlite(database: str) -> None:
-    """The network guard cannot protect a development database that is a file."""
-    path, _, query = database.removeprefix("file:").partition("?")
-    if (
-        path in ("", ":memory:")
-        or "mode=memory" in query
-        or "coverage" in sys._getframe(2).f_code.co_filename
-    ):
-        return
-    if "mode=ro" in query:
-        _note("read", path)
-        return
-    _note("sqlite", path)
-    private = os.environ.get("NOX_LAYERS_ISOLATION")
-    if os.path.isfile(path) and not (private and os.path.abspath(path).startswith(private)):
-        raise PermissionError(
-            f"nox-layers: migrate opened the SQLite database {os.path.abspath(path)}, which is not "
-            "the tests': have it take its address from url-env. To read that file, open it with ?mode=ro"
-        )
 
 
 def _save(folder: str) -> None:

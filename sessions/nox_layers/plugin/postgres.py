@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 # Loaded here because the server is starting meanwhile.
@@ -46,6 +47,10 @@ class Database:
             yield address.url()
         finally:
             self._line.ask("drop_empty", address=made)
+
+    def load(self, dsn: str, file: str) -> None:
+        """Run a file of SQL as ``schema`` is run."""
+        self._line.ask("load", address=asdict(self._addresses[dsn]), file=os.path.abspath(file))
 
     def environment(self, dsn: str) -> dict[str, str]:
         """Every variable for a command that is to use ``dsn``: our own, or one from ``empty``."""

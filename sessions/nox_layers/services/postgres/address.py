@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,8 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import quote, urlencode
 
 DSN_VARIABLE = "TEST_POSTGRES_DSN"
+#: For the network guard, as JSON: the server's port, and the databases there that are not ours.
+OTHERS_VARIABLE = "NOX_LAYERS_POSTGRES_OTHERS"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Address:
     socket: str = ""
     #: Set when only this schema of the database is ours.
     schema: str = ""
+    #: The databases that the server had before the run.
+    others: list[str] = field(default_factory=list)
 
     @property
     def is_socket(self) -> bool:
@@ -54,8 +59,10 @@ class Address:
         libpq = self.libpq | {"PGOPTIONS": options, "PGAPPNAME": schema}
         return replace(self, schema=schema, query=query, libpq=libpq)
 
-    def variables(self, schemes: Mapping[str, str] = {}) -> dict[str, str]:
+    def variables(self, schemes: Mapping[str, str] = {}, *, migrating: bool = False) -> dict[str, str]:
         """``schemes`` names each variable that gets the URL, with its scheme."""
+        # Suites connect to "postgres" in order to create databases of their own.
+        closed = [name for name in self.others if migrating or name != "postgres"]
         port = str(self.port)
         shared = {"HOST": self.host, "PORT": port, "USER": self.user, "PASSWORD": self.password}
         return {
@@ -64,6 +71,7 @@ class Address:
             "POSTGRES_SERVER": self.host,
             **dict.fromkeys(("POSTGRES_DSN", "POSTGRES_URL"), self.url()),
             **self.libpq,
+            OTHERS_VARIABLE: json.dumps([self.port, closed]),
             **{name: self.url(scheme) for name, scheme in schemes.items()},
         }
 

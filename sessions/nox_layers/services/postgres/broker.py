@@ -152,6 +152,9 @@ class Conversation:
     def create_empty(self) -> dict[str, Any]:
         return asdict(self._mine.resetter().create_empty())
 
+    def load(self, address: dict[str, Any], file: str) -> None:
+        self._mine.started()[1]().preparer.load(Path(file), Address(**address))
+
     def drop_empty(self, address: dict[str, Any]) -> None:
         self._mine.resetter().drop_empty(Address(**address))
 

@@ -8,12 +8,11 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from nox_layers.files import locked
 from nox_layers.plugin import migrating
 from nox_layers.processes import find_program
-from nox_layers.services.postgres.client import Spec
 from nox_layers.services.postgres.inputs import read_trace
 from nox_layers.services.scratch import remove
 from nox_layers.terminal import say
@@ -26,12 +25,25 @@ _PASSING_VARIABLES = re.compile(r"_|OLDPWD|PWD|SHLVL|(NOX|PYTEST)_.*")
 _PSQL_READS_MORE = re.compile(rb"\\(i|ir|include\w*|copy|set|getenv)\s|\\!")
 
 
+class Preparation(Protocol):
+    """How a database is prepared."""
+
+    @property
+    def schema(self) -> str | None: ...
+    @property
+    def migrate(self) -> list[str] | None: ...
+    @property
+    def env(self) -> dict[str, str]: ...
+    @property
+    def cwd(self) -> str: ...
+
+
 class _InUse(Exception):
     pass
 
 
 class Cache:
-    def __init__(self, folder: Path, root: Path, spec: Spec, key: str, max_age: float) -> None:
+    def __init__(self, folder: Path, root: Path, spec: Preparation, key: str, max_age: float) -> None:
         self._folder, self._root, self._spec, self._key, self._max_age = folder, root, spec, key, max_age
 
     @contextlib.contextmanager

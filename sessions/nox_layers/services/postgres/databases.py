@@ -6,6 +6,7 @@ import contextlib
 import os
 import queue
 import threading
+from collections.abc import Callable
 
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.sessions import Sessions
@@ -17,7 +18,10 @@ _BACKLOG = 4
 class Databases:
     """``prefix`` starts the name of each that we make. ``server`` names a database that stays."""
 
-    def __init__(self, server: Address, prefix: str, *, durable: bool) -> None:
+    def __init__(
+        self, server: Address, prefix: str, *, durable: bool, before_clone: Callable[[], None] = lambda: None
+    ) -> None:
+        self._before_clone = before_clone
         self._server, self._prefix, self._durable = server, prefix, durable
         self._trash: queue.Queue[str] = queue.Queue(_BACKLOG)
         self._dropping = threading.Lock()
@@ -26,6 +30,7 @@ class Databases:
         return f"{self._prefix}_{os.urandom(4).hex()}"
 
     def clone(self, admin: Sql, template: str, database: str) -> None:
+        self._before_clone()
         # Copying files forces checkpoints, which are free only without fsync.
         strategy = "strategy file_copy" if admin.version >= 15 and not self._durable else ""
         admin.run(f"create database {name(database)} template {name(template)} {strategy}")

@@ -39,9 +39,7 @@ def explain_untouched(spec: Spec) -> str:
     files = [
         path for path in trace.get("read", ()) if path.endswith(_SETTINGS_FILES) and not path.startswith(ours)
     ]
-    if sqlite := trace.get("sqlite"):
-        where = f"It went to the SQLite file {min(sqlite)}"
-    elif naming := [os.path.relpath(path, spec.cwd) for path in sorted(files) if _names_a_database(path)]:
+    if naming := [os.path.relpath(path, spec.cwd) for path in sorted(files) if _names_a_database(path)]:
         where = f"It probably went to the address in {' or '.join(naming[:3])}"
     else:
         where = "It probably went to an address in its own settings, or found no migrations"

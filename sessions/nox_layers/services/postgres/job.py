@@ -17,7 +17,7 @@ from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
 from nox_layers.evidence.records import Finding, Record
 from nox_layers.plan.model import file_name
-from nox_layers.plugin import migrating
+from nox_layers.plugin import migrating, sqlite_guard
 from nox_layers.plugin.isolation import allow
 from nox_layers.protocol import STARTUP_VARIABLE, fill
 from nox_layers.services.lifecycle import Service
@@ -101,7 +101,10 @@ def _spec(
         raise UserError(f"{folder} is too long a path for a socket: set {SCRATCH_VARIABLE} to a shorter one")
     (folder / "trace").mkdir()
     traced = launch.again("migrate")
-    traced.startup = [*launch.startup, migrating.__name__]
+    traced.startup = [*launch.startup, migrating.__name__, sqlite_guard.__name__]
+    others = launch.layer.other_keys.get("other-databases", [])
+    places = [launch.project.root, *(launch.layer.folder / path for path in others)]
+    traced.env[sqlite_guard.VARIABLE] = "\n".join(map(str, places))
     return Spec(
         socket=socket,
         logs=str(launch.folder),

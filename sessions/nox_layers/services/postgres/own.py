@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import pickle
@@ -49,24 +50,32 @@ class OwnServers:
                 databases.Databases(address, "", durable=False).clone(admin, spec.database, _TEMPLATE)
                 admin.run(f"alter database {_TEMPLATE} allow_connections false")
                 facts = describe_server(admin, spec.database) | {"source": spec.programs}
+                original = f"base/{databases.oid(admin, _TEMPLATE)}"
                 readable = wal.install(admin)
                 shared = cluster.take(admin)
                 admin.run("checkpoint")
+                last_segment = (
+                    admin.run("select pg_walfile_name(pg_current_wal_insert_lsn() + 1048576)") or ""
+                )
                 state = (template, shared, wal.position(admin) if readable else None)
             server.shut_down()
+            for segment in (server.data / "pg_wal").glob("0*"):
+                if segment.name > last_segment:  # Kept only to be overwritten.
+                    segment.unlink()
             shutil.move(server.data, folder / "data")
         (folder / "state.pickle").write_bytes(pickle.dumps(state))
-        (folder / "server.json").write_text(json.dumps([password, facts]), encoding="utf-8")
+        (folder / "server.json").write_text(json.dumps([password, original, facts]), encoding="utf-8")
 
     def open(self, folder: str | None) -> dict[str, str]:
         self._folder = Path(folder or "")
-        self._password, facts = json.loads((self._folder / "server.json").read_bytes())
+        self._password, self._original, facts = json.loads((self._folder / "server.json").read_bytes())
         return dict(facts)
 
     def lease(self, worker: str, stack: ExitStack) -> tuple[Address, Callable[[], Site]]:
         server = stack.enter_context(closing(Server(self._spec, worker)))
         try:
-            server.copy_from(self._folder / "data")
+            # Most workers never need a clone, so its original is copied only then.
+            server.copy_from(self._folder / "data", but=self._original)
         except OSError as error:
             raise UserError(f"cannot copy the prepared cluster to {server.data}: {error.strerror}") from None
         address = server.start(self._password)
@@ -80,13 +89,14 @@ class OwnServers:
 
         template, shared, wal_start = pickle.loads((self._folder / "state.pickle").read_bytes())
         template.dump = template.dump and str(self._folder / "dump.sql")
+        fetch = functools.cache(lambda: server.copy_from(self._folder / "data", self._original))
         admin = replace(address, database=self._admin_database)
         return Site(
             address=address,
             admin=admin,
             template=template,
             preparer=Preparer(self._spec),
-            databases=Databases(admin, "nox_layers", durable=False),
+            databases=Databases(admin, "nox_layers", durable=False, before_clone=fetch),
             original=_TEMPLATE,
             folder=server.data.parent.parent,
             wal_start=wal_start,

@@ -36,7 +36,7 @@ _SETTINGS = THROWAWAY | {
     "checkpoint_completion_target": "0",
     "checkpoint_warning": "0",
     "log_checkpoints": "off",
-    # It needs no System V objects, which a killed server would leave behind.
+    # In the data folder, where the sweep finds what a killed server leaves.
     "dynamic_shared_memory_type": "windows" if sys.platform == "win32" else "mmap",
 }
 _DEFAULT_LOCALE = {"linux": "C.UTF-8", "darwin": "en_US.UTF-8"}.get(sys.platform, "C")
@@ -83,12 +83,13 @@ class Server:
                 quoted = value.replace("\\", "\\\\").replace("'", "''").replace("\n", "\\n")
                 file.write(f"{name} = '{quoted}'\n")
 
-    def copy_from(self, cluster: Path) -> None:
-        for folder, _, files in os.walk(cluster):
+    def copy_from(self, cluster: Path, part: str = ".", *, but: str | None = None) -> None:
+        """Copy ``part`` of a cluster, leaving the folder ``but`` empty."""
+        for folder, _, files in os.walk(cluster / part):
             target = self.data / Path(folder).relative_to(cluster)
-            target.mkdir(mode=0o700)
+            target.mkdir(mode=0o700, exist_ok=True)
             self._hand_over(target)
-            for file in files:
+            for file in [] if but and target == self.data / but else files:
                 self._hand_over(shutil.copyfile(f"{folder}/{file}", f"{target}/{file}"))
 
     def start(self, password: str) -> Address:

@@ -47,6 +47,9 @@ class SharedServer:
             raise UserError(
                 f"the server in {DSN_VARIABLE} is PostgreSQL {sql.version}: use {_OLDEST} or newer"
             )
+        server = replace(
+            server, others=sql.column("select datname from pg_database where datname !~ 'nox_layers_'")
+        )
         self._server, self._roles = server, set(sql.column("select rolname from pg_roles"))
         self._databases = databases.Databases(server, self._run, durable=sql.run("show fsync") == "on")
         _sweep(sql, server)
@@ -155,7 +158,7 @@ def _made(sql: Sql) -> list[tuple[str, str]]:
 
 
 def _sweep(sql: Sql, server: Address) -> None:
-    matches = [re.match(r"(nox_layers_([0-9a-f]{12})[0-9a-f]{6})_", name) for _, name in _made(sql)]
+    matches = [re.search(r"(nox_layers_([0-9a-f]{12})[0-9a-f]{6})_", name) for _, name in _made(sql)]
     runs = {match[1] for match in matches if match and match[1] == _run_name(match[2])}
     # A run connects before it makes anything, so looking in this order cannot miss a live one.
     for run in runs.difference(sql.column("select application_name from pg_stat_activity")):
@@ -165,7 +168,8 @@ def _sweep(sql: Sql, server: Address) -> None:
 def _drop_run(sql: Sql, server: Address, run: str) -> list[str]:
     failures = []
     for kind, name in _made(sql):
-        if not re.fullmatch(rf"{run}_\w+", name):
+        # Django, for one, names a database of its own after ours.
+        if not re.fullmatch(rf"\w*{run}_\w+", name):
             continue
         address = server.in_schema(name) if kind == "schema" else replace(server, database=name)
         try:

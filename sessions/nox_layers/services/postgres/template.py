@@ -66,10 +66,10 @@ class Preparer:
     def migrate(self, address: Address) -> None:
         spec = self._spec
         if spec.schema:
-            self._load_schema(Path(spec.schema), address)
+            self.load(Path(spec.schema), address)
         if spec.migrate:
             placeholders = address.placeholders()
-            env = spec.env | address.variables(spec.schemes)
+            env = spec.env | address.variables(spec.schemes, migrating=True)
             env |= {name: fill(spec.env[name], placeholders) for name in spec.unfilled}
             allow(env, *address.endpoints)
             command = [fill(word, placeholders) for word in spec.migrate]
@@ -86,7 +86,7 @@ class Preparer:
         self.migrate(address)
         return True
 
-    def _load_schema(self, file: Path, address: Address) -> None:
+    def load(self, file: Path, address: Address) -> None:
         try:
             script = file.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
