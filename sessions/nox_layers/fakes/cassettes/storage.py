@@ -35,7 +35,7 @@ def load(path: Path) -> list[Exchange]:
         data = json.loads(text) if path.suffix.lower() == ".json" else read_yaml(text)
         if not isinstance(data, dict) or not isinstance(data.get("interactions"), list):
             raise ValueError("it has no list of interactions")
-        if data.get("version", VERSION) != VERSION:
+        if str(data.get("version", VERSION)) != str(VERSION):
             raise ValueError(f"its format is version {data['version']!r}, and this release reads {VERSION}")
         return [_exchange(number, entry) for number, entry in enumerate(data["interactions"], 1)]
     except (

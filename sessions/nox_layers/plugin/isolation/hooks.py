@@ -12,6 +12,7 @@ import pytest
 
 from nox_layers.plugin import isolation, process
 from nox_layers.plugin.isolation import guard, hosts
+from nox_layers.plugin.isolation.markers import any_marked
 from nox_layers.plugin.isolation.profile import make_profile
 
 
@@ -40,7 +41,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
     # A suite with no such test pays for no hook.
-    if any(item.get_closest_marker("network") for item in session.items):
+    if any_marked(session.items, "network"):
         session.config.pluginmanager.register(_NetworkMarker())
 
 
