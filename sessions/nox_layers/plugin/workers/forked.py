@@ -22,7 +22,7 @@ from nox_layers.plugin.workers.wire import Wire
 from nox_layers.plugin.workers.worker import Birth, Forked
 
 # Waking for every quick test would take CPU from the workers.
-_NAP = 0.004
+_NAP = 0.006
 _CHECK_EVERY = 0.25
 
 

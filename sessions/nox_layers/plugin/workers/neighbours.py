@@ -56,6 +56,8 @@ def mute(config: pytest.Config, output: int) -> None:
     manager = config.pluginmanager
     if terminal := manager.getplugin("terminalreporter"):
         silence(config, terminal)
+        # Kept, deselected tests would slow every ``gc.collect()`` that a test calls.
+        terminal.stats.pop("deselected", None)
         manager.register(_Subtests(config))
     sys.stdout.flush()
     os.ftruncate(output, 0)

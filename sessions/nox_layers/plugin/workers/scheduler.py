@@ -17,7 +17,7 @@ from nox_layers.plugin.workers.timings import UNKNOWN
 from nox_layers.plugin.workers.units import Unit, Units, deal, file_of
 
 #: Seconds of tests that a worker holds, so that it never waits for the controller.
-_AHEAD = 0.03
+_AHEAD = 0.06
 _MOST_AHEAD = 400
 #: Fewer seconds than this are not worth splitting a file for.
 _WORTH_SPLITTING = 0.02
@@ -77,7 +77,7 @@ class Scheduler:
     def all_are_stocked(self) -> bool:
         """Whether no worker will need us for a moment."""
         lanes = self._lanes.values()
-        return bool(lanes) and all(len(lane.sent) > 8 for lane in lanes)
+        return bool(lanes) and all(len(lane.sent) > 4 and lane.ahead > _AHEAD / 3 for lane in lanes)
 
     def add_node(self, node: Any) -> None:
         self.nodes.append(node)
@@ -182,7 +182,7 @@ class Scheduler:
         others = [
             other for other in self._lanes.values() if other is not lane and not other.node.shutting_down
         ]
-        if self._repeatable or lane.ahead < 2 * _AHEAD or not others:
+        if self._repeatable or lane.ahead < _AHEAD or not others:
             return False
         room = lane.ahead * len(others) - sum(o.ahead + self._seconds(o.reserved, o.pace) for o in others)
         for unit in self._queue:

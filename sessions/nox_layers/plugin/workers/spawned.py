@@ -41,6 +41,7 @@ class SpawnController(Controller):
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
         """Called just before xdist sends this worker its program and arguments."""
         self._gateways.append(gateway)
+        gateway._rinfo()  # Cached for pytest-cov, which asks once the worker is gone.
         args = list(self._invocation.args)
         if _is_ours(gateway.spec):
             settings = self.config.option.nox_layers_settings
