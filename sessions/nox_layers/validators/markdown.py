@@ -1,5 +1,6 @@
 """What a Markdown page holds: its front matter, anchors, links and code."""
 
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -62,6 +63,8 @@ def _parse_inline(source: str, parser: MarkdownIt, env: Any, tokens: list[Token]
     return state.tokens
 
 
+# nox shows every level of log, and the parser logs each rule that it tries.
+logging.getLogger("markdown_it").setLevel(logging.WARNING)
 # Escaped brackets stay apart from text, so that they are not taken for a reference.
 _PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("text_join")
 _PARSER.inline.parse = _parse_inline  # type: ignore[method-assign, assignment]

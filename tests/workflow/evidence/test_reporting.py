@@ -139,7 +139,7 @@ def test_docs_and_actions_name_each_problem(project):
         }
     )
     run = project.nox("-s", "docs", "actions")
-    assert run.code == 1 and "Traceback" not in run.output, run
+    assert run.code == 1 and "Traceback" not in run.output and "markdown_it" not in run.output, run
     assert [failure["id"] for failure in run.layer("docs")["failures"]] == ["README.md:3", "docs/guide.md:1"]
     assert re.findall(r"(?m)^\.github/workflows/(\S+): (\S+ \S+)", run.stderr) == [
         ("bad.yaml:2", "not valid"),
