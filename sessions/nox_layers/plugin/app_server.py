@@ -88,9 +88,9 @@ class AppServer:
                 self.app.ports.choose(len(self.spare_ports))
                 self._export()
             if "nox_layers.plugin.postgres" in process.settings.plugins:
-                from nox_layers.plugin import postgres
+                from nox_layers.plugin.postgres import current
 
-                self._databases.append(postgres.current())
+                self._databases.append(current())
             # Taken now, so that a test's changes to the environment never reach a later server.
             self._env = dict(os.environ)
             booted = self._booted = Future()
