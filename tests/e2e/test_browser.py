@@ -84,8 +84,8 @@ def test_each_test_starts_fresh_and_a_login_is_reused(notes):
     assert run.code == 0, run
     assert run.layer("e2e[chromium]")["counts"]["passed"] == 8
     assert (project.root / "test-results/mine.txt").exists()
-    kept = {path.suffix for path in (project.root / ".nox/layers").rglob("*")}
-    assert not kept & {".png", ".zip", ".webm", ".log"}
+    kept = list((project.root / ".nox/layers").rglob("*"))
+    assert not [path for path in kept if path.suffix in (".png", ".zip", ".webm") or "server" in path.name]
 
 
 def test_failures_keep_their_evidence(notes):
@@ -341,5 +341,6 @@ def test_nothing_outlives_the_run(notes, name):
         os.killpg(nox.pid, signal.Signals[name])
     assert sum("notes_app.py" in command for command in started.values()) == 2
     assert any("--remote-debugging-pipe" in command for command in started.values())
-    assert project.finish(nox).code != 0
+    run = project.finish(nox)
+    assert run.code != 0 and "Traceback" not in run.output, run
     wait_for(lambda: all(map(is_gone, started)))

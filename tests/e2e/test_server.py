@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import re
 import sys
 import threading
 
@@ -254,3 +255,16 @@ def test_postgres_returns_to_its_seeded_state(project):
     served(project, keys, tests, services=["postgres", "server"]).write({"seed.py": seed})
     run = project.nox("-s", "api")
     assert run.code == 0, run
+
+
+def test_code_that_only_the_server_runs_is_covered_and_traced(project):
+    app = APP.replace('"hits": hits}', '"hits": hits, "sum": __import__("sums").add(1, 2)}')
+    tests = "def test_one(get): assert get()['sum'] == 3\ndef test_two(get): assert get()['sum'] == 3\n"
+    served(project, 'workers = 1\nserve = ["python", "app.py"]', tests, app)
+    project.write({"sums.py": "def add(a, b):\n    return a + b\n"})
+    run = project.nox("-s", "coverage")
+    assert re.search(r"sums.py +2 +0\b", run.output), run
+
+    assert project.nox("-s", "changed").layer("api")["counts"]["passed"] == 2
+    run = project.write({"sums.py": "def add(a, b):\n    return a - b + 0\n"}).nox("-s", "changed")
+    assert run.layer("api")["counts"]["failed"] == 2, run

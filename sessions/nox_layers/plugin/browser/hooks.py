@@ -47,6 +47,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _adjust_launch(engine: str, keywords: dict[str, Any]) -> dict[str, Any]:
     options, keywords = _options(), dict(keywords)
+    if keywords.get("handle_sigint") is None:
+        keywords["handle_sigint"] = False  # Or Ctrl-C ends the browser before the fixtures can close it.
     if options["headed"]:
         keywords["headless"] = False
     executable = options["headed_executable" if keywords.get("headless") is False else "executable"]

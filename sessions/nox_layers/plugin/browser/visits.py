@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page
-from playwright.sync_api._generated import Tracing, WebError
+from playwright.sync_api._generated import Tracing
 
 from nox_layers.plugin import failures, process
 from nox_layers.plugin.browser import sockets, video
@@ -54,10 +54,9 @@ class Visit:
         open_contexts.append(context)
         context.on("close", _forget)
         context.on("console", _on_console)
-        context.on("weberror", _on_error)
-        context.on("page", lambda page: current.sockets.watch(page) if current else None)
+        context.on("page", _on_page)
         for page in context.pages:
-            self.sockets.watch(page)
+            _on_page(page)
         context.add_init_script(sockets.SCRIPT)
         _start_tracing(context.tracing, title=self.test, screenshots=True, snapshots=True, sources=True)
         traced[context.tracing] = context
@@ -165,6 +164,12 @@ def _forget(context: BrowserContext) -> None:
     traced.pop(context.tracing, None)
 
 
+def _on_page(page: Page) -> None:
+    page.on("pageerror", _on_error)
+    if current:
+        current.sockets.watch(page)
+
+
 def _on_console(message: ConsoleMessage) -> None:
     if current:
         text, place = message.text[:2000], message.location
@@ -174,9 +179,9 @@ def _on_console(message: ConsoleMessage) -> None:
         current.console.append(f"{message.type}: {text}{where}")
 
 
-def _on_error(event: WebError) -> None:
+def _on_error(error: Error) -> None:
     if current:
-        headline = f"{event.error.name or 'Error'}: {event.error.message}"[:500]
-        current.console.append(f"uncaught: {(event.error.stack or headline)[:2000]}")
+        headline = f"{error.name or 'Error'}: {error.message}"[:500]
+        current.console.append(f"uncaught: {(error.stack or headline)[:2000]}")
         if len(current.page_errors) < 10:
             current.page_errors[headline] = None
