@@ -12,6 +12,7 @@ def nearest(word: str, valid: Iterable[str]) -> str:
     import difflib
 
     choices = sorted(valid)
-    if close := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean {close[0]!r}?"
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[close[0]]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."
