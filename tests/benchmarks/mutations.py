@@ -5,6 +5,7 @@ import ast
 import random
 import re
 import statistics
+import sys
 from collections import Counter, defaultdict
 
 from changed import Pair, bodies, insert
@@ -104,6 +105,7 @@ def suite(name, count, seed):
         if not re.search("could not be collected|pytest refused", our_output):
             for group in {"all", kind} & {"all", "function body"}:
                 shares[group].append((pair.ran() / total, testmon_selected(output) / total))
+        print("." if ours else "o", end="", file=sys.stderr, flush=True)
         if full and not ours:
             print(f"  MISSED: {kind} in {path.relative_to(pair.folder)}", flush=True)
     print(

@@ -40,7 +40,7 @@ class Present:
         self.unreadable: dict[str, str] = {}
         self._code: dict[str, dict[tuple[str, str], str]] = {}
         self._trees: dict[str, list[str]] = {}
-        self._stems: dict[str, set[str]] = {}
+        self._importable = places.Importable()
 
     @property
     def outlines(self) -> str:
@@ -97,20 +97,6 @@ class Present:
                 self._code[path] = {}
                 self.unreadable[path] = f"line {error.lineno}: {error.msg}" if error.lineno else str(error)
         return self._code[path]
-
-    def _importable(self, path: str) -> str:
-        folder, name = os.path.split(path)
-        if folder not in self._stems:
-            self._stems[folder] = {
-                entry.partition(".")[0] + ("." if "." in entry else "")
-                for entry in places.entries(folder)
-                if "." not in entry or entry.endswith((".py", ".pyc", ".so", ".pyd"))
-            }
-        if f"{name}." in self._stems[folder]:
-            return "module"
-        if name not in self._stems[folder] or not os.path.isdir(path):
-            return ""
-        return "module" if os.path.exists(os.path.join(path, "__init__.py")) else "folder"
 
     def broken(self, store: Store, also: Iterable[str] = ()) -> list[int]:
         """The facts that no longer hold. ``also`` are more files to hash meanwhile."""

@@ -18,11 +18,13 @@ LAZY = "lazy"
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
-CACHING = re.compile(r"cache|memo|lazy|once|singleton|reify", re.IGNORECASE)
+CACHING = re.compile(r"cache|memo(?!ry)|lazy|once|singleton|reify", re.IGNORECASE)
 _MUTATING = re.compile(
-    r"(append|extend|add|insert|update|setdefault|pop|remove|discard|clear|put|push|store|save|remember|register"
+    r"(append|extend|add|insert|update|setdefault|put|push|store|save|remember|register"
     r"|get_or_set|__setitem__|__setattr__)(left|item|_\w+)?|set_\w+"
 )
+#: Programs swap these all the time, and never to save work.
+_STREAMS = {"stdin", "stdout", "stderr", "argv"}
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
@@ -60,7 +62,7 @@ def chain(node: ast.expr) -> list[str]:
 def targets(node: ast.stmt) -> Iterator[ast.expr]:
     """What a statement assigns to."""
     match node:
-        case ast.Assign(found) | ast.Delete(found):
+        case ast.Assign(found):
             pending = list(found)
         case ast.AugAssign(one) | ast.AnnAssign(one) | ast.For(one) | ast.AsyncFor(one):
             pending = [one]
@@ -115,6 +117,16 @@ class Scope:
                 continue
             if isinstance(node, Definition | ast.ClassDef):
                 self._locals.add(node.name)
+            elif isinstance(node, ast.Try):
+                self._locals.update(handler.name for handler in node.handlers if handler.name)
+            elif isinstance(node, ast.If | ast.While):
+                for test in (
+                    node.test,
+                    getattr(node.test, "left", None),
+                    getattr(node.test, "operand", None),
+                ):
+                    if isinstance(test, ast.NamedExpr):
+                        self._bind(test.target.id, test.value)
             value = getattr(node, "value", None)
             for target in targets(node):
                 if not isinstance(target, ast.Name):
@@ -122,14 +134,17 @@ class Scope:
                 elif target.id in declared:
                     self.is_setter |= declared[target.id] == KEEPER and self._has_argument([value])
                 else:
-                    source = self._follow(self._source(value))
-                    if source and self._place(source):
-                        self._aliases[target.id] = source
-                    self._locals.add(target.id)
+                    self._bind(target.id, value)
             if isinstance(value, ast.Await):
                 value = value.value
             if isinstance(value, ast.Call):
                 self._call(value)
+
+    def _bind(self, name: str, value: ast.expr | None) -> None:
+        source = self._follow(self._source(value))
+        if source and self._place(source):
+            self._aliases[name] = source
+        self._locals.add(name)
 
     def _source(self, value: ast.expr | None) -> list[str]:
         if (
@@ -153,13 +168,15 @@ class Scope:
             ):
                 found = self._source(owner)
                 # `numpy.append(a, b)` changes nothing in numpy.
-                if len(found) != 1 or found[0] not in self._module.imported:
+                if args and (len(found) != 1 or found[0] not in self._module.imported):
                     self._store(found, args)
 
     def _follow(self, names: list[str]) -> list[str]:
         return [*self._aliases.get(names[0], names[:1]), *names[1:]] if names else []
 
     def _place(self, names: list[str]) -> str | None:
+        if names[0] == "sys" and not _STREAMS.isdisjoint(names[1:2]):
+            return None
         if "__class__" in names[:2]:
             return KEEPER
         if names[0] == self._self:

@@ -174,7 +174,9 @@ class _Reader:
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
                 called = chain(node.value.func)
                 return len(called) < 2 or called[0] not in (*own, "pytest")
-            return any(not isinstance(t, ast.Name) and own.isdisjoint(chain(t)[:1]) for t in targets(node))
+            return (isinstance(node, ast.Delete) and not isinstance(node.targets[0], ast.Name)) or any(
+                not isinstance(t, ast.Name) and own.isdisjoint(chain(t)[:1]) for t in targets(node)
+            )
 
         plain = [
             node

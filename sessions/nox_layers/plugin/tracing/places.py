@@ -95,3 +95,21 @@ def listing(path: str) -> str:
 def collectable(path: str) -> str:
     """The entries of a folder in which pytest could find tests, less editors' droppings."""
     return "/".join(name for name in entries(path) if name[0] not in ".#" and name[-1] != "~")
+
+
+class Importable:
+    """What importing a path with no suffix would find. Each folder is listed once."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, tuple[set[str], set[str]]] = {}
+
+    def __call__(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        if folder not in self._folders:
+            names = set(entries(folder))
+            files = (each for each in names if each.endswith((".py", ".pyc", ".so", ".pyd")))
+            self._folders[folder] = names, {file.partition(".")[0] for file in files}
+        names, modules = self._folders[folder]
+        if name in modules or (name in names and presence(os.path.join(path, "__init__.py"))):
+            return "module"
+        return "folder" if name in names else ""

@@ -215,8 +215,7 @@ class Probes:
             if this.path not in folders:
                 folders[this.path] = self._watcher.places.name(this.path)
             if (folder := folders[this.path]) and (spec is None or spec.loader is None):
-                event = "no-module" if spec is None else "namespace"
-                self._watcher.sink.note(event, f"{folder}/{name.rpartition('.')[2]}", LIBRARY)
+                self._watcher.sink.note("lookup", f"{folder}/{name.rpartition('.')[2]}", LIBRARY)
             return spec
 
         def sanity_check(name: str, package: str | None, level: int) -> None:

@@ -43,6 +43,7 @@ class Uses:
         self.walk = Bag()
         #: The running test's inputs.
         self.test: Bag | None = None
+        self._importable = places.Importable()
         self._made: set[str] = set()
         self._writers: dict[str, Bag] = {}
         self._first_seen: dict[tuple[str, str], Fact] = {}
@@ -103,8 +104,8 @@ class Uses:
                 kind, value = "walk", places.collectable(path)
             elif event == "list":
                 kind, value = "folder", places.listing(path)
-            elif event in ("no-module", "namespace"):
-                kind, value = "lookup", "folder" if event == "namespace" else ""
+            elif event == "lookup":
+                kind, value = event, self._importable(path)
             else:
                 kind, value = "stat", places.presence(path)
                 if event == "read" and value.startswith("file"):
