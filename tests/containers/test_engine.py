@@ -13,6 +13,7 @@ from harness import wait_for
 from nox_layers.errors import UserError
 from nox_layers.services.docker.engine import Engine
 from nox_layers.services.docker.ownership import MACHINE, OWNER
+from nox_layers.services.docker.ssh import SshTarget
 
 
 @pytest.fixture
@@ -138,3 +139,15 @@ def test_the_sweep_takes_only_containers_whose_owner_is_known_dead(stub, owner):
 
     Engine(stub.host).close()
     assert set(stub.containers) == {live.id, unrelated.id, foreign.id}
+
+
+def test_an_ssh_target_that_cannot_be_prepared_says_so_and_takes_its_keys_along(stub, engine):
+    stub.images["bare:1"] = lambda body: ["sh", "-c", "echo no sshd here; exit 1"]
+    target = SshTarget(engine, "bare:1")
+    (inside,) = [container.root / "nox-layers" for container in stub.containers.values()]
+    assert (inside / "client.pub").read_text() == target.key.with_suffix(".pub").read_text()
+    assert not (inside / "client").exists()
+    with pytest.raises(UserError, match="before it was ready; its log ends:\nno sshd here"):
+        target.ready()
+    target.remove()
+    assert (stub.containers, target.key.exists()) == ({}, False)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from nox_layers.protocol import fill
 
 _NEEDS_MORE = {"postgres", "e2e"}
 
@@ -22,6 +25,21 @@ class AppOptions:
     other_databases: list[str]
     #: ``migrate`` and ``schema`` are for PostgreSQL, and the app runs on it.
     postgres: bool
+    #: The file that nox has run ``migrate`` on, or why that failed.
+    migrated: str | None = None
+    problem: str | None = None
+
+    @property
+    def guarded_places(self) -> list[str]:
+        """The project's folder, then the files that may be opened all the same."""
+        return [self.cwd, *(os.path.join(self.cwd, other) for other in self.other_databases)]
+
+    def can_steer(self, command: Sequence[str]) -> bool:
+        """Whether anything tells a command where our SQLite file is."""
+        return bool(self.variables) or any("{db_path}" in word for word in command)
+
+    def filled(self, placeholders: dict[str, str]) -> dict[str, str]:
+        return {name: fill(text, placeholders) for name, text in self.variables.items()}
 
     @classmethod
     def from_keys(cls, keys: Mapping[str, Any], cwd: str, *, postgres: bool = False) -> AppOptions:

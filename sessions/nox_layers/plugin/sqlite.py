@@ -6,15 +6,18 @@ import atexit
 import contextlib
 import gc
 import os
+import shutil
+from collections import ChainMap
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nox_layers import protocol
 from nox_layers.errors import UserError
 from nox_layers.plugin import process, sqlite_guard
 from nox_layers.plugin.app_options import AppOptions
 
 if TYPE_CHECKING:
+    from nox_layers.plugin.migrations.targets import SqliteTarget
     from nox_layers.services.app_sqlite import SqliteFile
 
 _options: AppOptions | None = None
@@ -47,45 +50,59 @@ def current() -> Database:
     return _current
 
 
+def copy_migrated(path: Path) -> None:
+    """Give a new file what ``migrate`` made, if nox has run it."""
+    if source := options().migrated:
+        shutil.copyfile(source, path)
+
+
 class Database:
     def __init__(self) -> None:
         from nox_layers.services.scratch import Scratch
 
         scratch = Scratch("sqlite")
-        (process.at_end if process.settings else atexit.register)(scratch.close)
+        _at_end(scratch.close)
         self.folder = scratch.path
         self._fresh = self.folder / "fresh.sqlite3"
         self._file: SqliteFile | None = None
-        self._is_built = False
-        path = self.folder / "test.sqlite3"
         if process.settings:  # So that they follow, should an app server export a file of its own.
             process.settings.env.update(options().variables)
         if "db_path" not in process.placeholders:
-            process.export(self.variables(path), {"db_path": str(path)})
+            own = {"db_path": str(self.folder / "test.sqlite3")}
+            process.export(options().filled(process.placeholders | own), own)
+            copy_migrated(self.path)  # The app may query it as it is imported.
         if options().variables:
-            others = [os.path.join(options().cwd, other) for other in options().other_databases]
-            sqlite_guard.install(options().cwd, [str(self.folder.parent), *others])
+            sqlite_guard.install(*options().guarded_places, str(self.folder.parent))
 
     @property
     def path(self) -> Path:
         return Path(process.placeholders["db_path"])
 
     @property
+    def log(self) -> Path:
+        return Path(
+            process.settings.folder if process.settings else self.folder, f"migrate-{process.name}.log"
+        )
+
+    @property
     def _is_ours(self) -> bool:
         """An app server's file is reset with the server."""
         return self.path.parent == self.folder
 
-    def variables(self, path: Path) -> dict[str, str]:
-        values = process.placeholders | {"db_path": str(path)}
-        return {name: protocol.fill(text, values) for name, text in options().variables.items()}
+    def target(self, path: Path) -> SqliteTarget:
+        from nox_layers.plugin.migrations.targets import SqliteTarget
+
+        env = ChainMap(sqlite_guard.child_variables(), os.environ)
+        return SqliteTarget(path, options(), env, process.placeholders, self.log)
 
     def build(self) -> None:
         """Make the copy that each test starts from, if the layer says how."""
-        if self._is_ours and not options().postgres and (options().migrate or options().schema):
-            from nox_layers.plugin.migrations.targets import SqliteTarget
-
-            SqliteTarget(self._fresh).build()
-            self._is_built = True
+        if problem := options().problem:
+            raise UserError(problem)
+        if options().migrated:
+            copy_migrated(self._fresh)
+        elif self._is_ours and not options().postgres and (options().migrate or options().schema):
+            self.target(self._fresh).build()
 
     def reset(self) -> None:
         """In place, so that connections which the app has pooled keep working."""
@@ -95,8 +112,8 @@ class Database:
             return
         if self._file is None:
             self._file = SqliteFile(self.path, self._fresh)
-            (process.at_end if process.settings else atexit.register)(self._file.close)
-            if not self._is_built:  # Then the schema is whatever the app made as it was imported.
+            _at_end(self._file.close)
+            if not self._fresh.exists():  # Then the schema is whatever the app made as it was imported.
                 self._file.snapshot()
         if not self._is_free():
             self._free()
@@ -137,3 +154,10 @@ class Database:
                         sqlite3.Cursor(found).execute("PRAGMA database_list").fetchone()[2]
                     ):
                         found.rollback()
+
+
+def _at_end(clean_up: Callable[[], None]) -> None:
+    if process.settings:
+        process.at_end(clean_up)
+    else:
+        atexit.register(clean_up)

@@ -27,7 +27,7 @@ class ForeignDatabase(PermissionError):
         )
 
 
-def install(project: str, allowed: list[str]) -> None:
+def install(project: str, *allowed: str) -> None:
     import tempfile
 
     if not _places:
@@ -65,8 +65,7 @@ def child_variables() -> dict[str, str]:
 
 def start() -> None:
     global _enforcing
-    project, *allowed = os.environ[VARIABLE].split("\n")
-    install(project, allowed)
+    install(*os.environ[VARIABLE].split("\n"))
     _enforcing += 1
 
 

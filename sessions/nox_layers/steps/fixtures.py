@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import re
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from nox_layers.config.model import Command, Layer, Table
+from nox_layers.errors import UserError
 from nox_layers.steps import Step
 
 if TYPE_CHECKING:
     from nox_layers.evidence.records import Record
+    from nox_layers.plugin.app_options import AppOptions
     from nox_layers.steps import Proceed
     from nox_layers.steps.launch import Launch
 
 
 class FixtureKeys(Table, frozen=True):
-    #: The ASGI or WSGI app behind ``client``: "module:name", or "module:factory()" for a new one in each test.
+    #: The ASGI or WSGI app behind ``client``: "module:name", or "module:factory()" for a new one each test.
     app: str | None = None
     #: Builds the layer's database, which is PostgreSQL if it has that service and SQLite otherwise.
     migrate: Command | None = None
@@ -47,16 +52,55 @@ class Fixtures(Step):
         return ["httpx", "httpx2", "starlette"] if has_app else []
 
     def run(self, launch: Launch, proceed: Proceed) -> Record:
-        import msgspec
-
         from nox_layers.plugin.app_options import AppOptions
 
         layer = launch.layer
-        if layer.runs_pytest:
-            keys = msgspec.to_builtins(layer.options(FixtureKeys)) | {"env": launch.layer_env}
-            options = AppOptions.from_keys(keys, str(layer.folder), postgres="postgres" in layer.kinds)
-            launch.plugins["nox_layers.plugin.sqlite"] = vars(options)
-        return proceed(launch)
+        # A command gets a database only by asking, since the keys may be defaults meant for pytest.
+        if not (
+            layer.runs_pytest
+            or "{db_path}" in " ".join([*(launch.command or []), *launch.layer_env.values()])
+        ):
+            return proceed(launch)
+        keys = msgspec.to_builtins(layer.options(FixtureKeys)) | {"env": launch.layer_env}
+        options = AppOptions.from_keys(keys, str(layer.folder), postgres="postgres" in layer.kinds)
+        inputs: list[str] = []
+        with ExitStack() as stack:
+            if options.migrate and options.can_steer(options.migrate) and not options.postgres:
+                from nox_layers.services.sqlite_template import migrated
+
+                try:
+                    file, inputs = stack.enter_context(migrated(launch, options))
+                    options.migrated = str(file)
+                except UserError as error:
+                    # It fails the tests that need the database, and any edit may be its cure.
+                    options.problem, inputs = str(error), [str(launch.project.root)]
+            if layer.runs_pytest:
+                launch.plugins["nox_layers.plugin.sqlite"] = vars(options)
+            else:
+                _give_command_a_file(launch, options, stack)
+            record = proceed(launch)
+        if inputs:
+            record.details["inputs"] = [*record.details.get("inputs", []), *inputs]
+        return record
+
+
+def _give_command_a_file(launch: Launch, options: AppOptions, stack: ExitStack) -> None:
+    import shutil
+
+    from nox_layers.plugin.migrations.targets import SqliteTarget
+    from nox_layers.services.scratch import Scratch
+
+    if options.problem:
+        raise UserError(options.problem)
+    path = stack.enter_context(Scratch("sqlite")).path / "test.sqlite3"
+    launch.placeholders["db_path"] = str(path)
+    launch.env |= options.filled(launch.placeholders)
+    if options.migrated:
+        shutil.copyfile(options.migrated, path)
+    elif not options.postgres:
+        SqliteTarget(
+            path, options, launch.process_env(), launch.placeholders, launch.folder / "migrate.log"
+        ).build()
 
 
 STEP = Fixtures()

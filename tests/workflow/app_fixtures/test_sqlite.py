@@ -163,3 +163,40 @@ def test_a_database_that_cannot_be_built_says_why(project):
         assert words in run.layer(name)["failures"][0]["message"], run
     assert "UserError" not in run.output
     assert not (project.root / "ran").exists()
+
+
+def test_migrate_runs_once_and_again_only_when_what_it_read_changes(project):
+    keys = """
+        migrate = ["python", "migrate.py"]
+        workers = 2
+        [tool.nox-layers.layers.script]
+        command = ["python", "-c", "import sqlite3; sqlite3.connect('{db_path}').execute('SELECT * FROM b')"]
+    """
+    migrate = """
+        import os, pathlib, sqlite3
+        db = sqlite3.connect(os.environ["DB_PATH"])
+        db.execute("PRAGMA journal_mode = WAL")
+        for file in pathlib.Path("steps").iterdir():
+            db.executescript(file.read_text())
+        with open("runs.log", "a") as runs:
+            runs.write("x")
+    """
+    test = """
+        import os, sqlite3
+        sqlite3.connect(os.environ["DB_PATH"]).close()
+        def test_it(db): db.execute("SELECT * FROM a")
+    """
+    project.write({"pyproject.toml": KEYS + keys, "migrate.py": migrate, "steps/1.sql": "CREATE TABLE a (x)"})
+    project.write({f"tests/test_{name}.py": test for name in "ab"})
+
+    def outcome():
+        return project.nox("-s", "unit").statuses["unit"], len((project.root / "runs.log").read_text())
+
+    assert outcome() == ("passed", 1)
+    assert outcome() == ("passed", 1)
+    project.write({"steps/1.sql": "CREATE TABLE b (x)"})
+    assert outcome() == ("failed", 2)
+    project.write({"steps/2.sql": "CREATE TABLE a (x)"})
+    assert outcome() == ("passed", 3)
+    run = project.nox("-s", "script")
+    assert run.code == 0, run

@@ -11,7 +11,6 @@ from itertools import islice
 import pytest
 
 from nox_layers.errors import UserError, nearest
-from nox_layers.plugin import sqlite
 from nox_layers.plugin.migrations.targets import Row, Target
 from nox_layers.plugin.reporting import plainly
 
@@ -28,8 +27,6 @@ class Migrations:
     def check_fresh(self) -> Target:
         """The schema builds from nothing."""
         with plainly():
-            if not (sqlite.options().migrate or sqlite.options().schema):
-                raise UserError("there is nothing to check: set migrate or schema for this layer")
             target = self.empty()
             target.build()
             if not target.tables:
@@ -43,7 +40,7 @@ class Migrations:
             if rows:
                 target.execute(rows, "rows")
             definitions, before = target.definitions(), _read(target)
-            _upgrade(target)
+            target.upgrade()
             now, after = target.definitions(), _read(target)
         faults = [f"dropped: {line}" for line in sorted(definitions - now)]
         faults += [f"added: {line}" for line in sorted(now - definitions)]
@@ -72,12 +69,15 @@ class Migrations:
             bare = _read(target)
             target.execute(rows, "rows")
             added = {name: table.beyond(bare.get(name)) for name, table in _read(target).items()}
-            known = {*added, *(f"{name}.{column}" for name, table in added.items() for column in table.columns)}
+            known = {
+                *added,
+                *(f"{name}.{column}" for name, table in added.items() for column in table.columns),
+            }
             for name in sorted(set(changed) - known):
                 raise UserError(f"changed names {name!r}, which the old schema lacks. {nearest(name, known)}")
             if not any(table.rows for table in added.values()):
                 raise UserError("rows added no row, so there is nothing to check: give INSERT statements")
-            _upgrade(target)
+            target.upgrade()
             after = _read(target)
         faults = []
         for name, table in added.items():
@@ -126,16 +126,6 @@ def _comparable(value: object) -> object:
 
 def _read(target: Target) -> dict[str, _Table]:
     return {name: _Table(*target.select(f"SELECT * FROM {sql}")) for name, sql in target.tables.items()}
-
-
-def _upgrade(target: Target) -> None:
-    options = sqlite.options()
-    if options.migrate:
-        target.run(options.migrate)
-    elif options.schema:
-        target.load(options.schema)
-    else:
-        raise UserError("there is no way to upgrade: set migrate or schema for this layer")
 
 
 def _fail(headline: str, faults: list[str]) -> None:

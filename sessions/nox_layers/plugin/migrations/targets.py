@@ -5,13 +5,13 @@ from __future__ import annotations
 import abc
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nox_layers import protocol
 from nox_layers.errors import UserError
-from nox_layers.plugin import process, sqlite, sqlite_guard
+from nox_layers.plugin.app_options import AppOptions
 from nox_layers.services.lifecycle import Service
 
 Row = tuple[Any, ...]
@@ -19,8 +19,17 @@ _TIMEOUT = 600
 
 
 class Target(abc.ABC):
-    #: The PostgreSQL URL, or the path of the SQLite file.
-    address: str
+    def __init__(
+        self,
+        address: str | Path,
+        options: AppOptions,
+        env: Mapping[str, str],
+        placeholders: Mapping[str, str],
+        log: Path,
+    ) -> None:
+        #: The PostgreSQL URL, or the path of the SQLite file.
+        self.address = str(address)
+        self._options, self._env, self._placeholders, self._log = options, env, placeholders, log
 
     @property
     @abc.abstractmethod
@@ -45,6 +54,13 @@ class Target(abc.ABC):
     def query(self, statement: str) -> list[Row]:
         return self.select(statement)[1]
 
+    def upgrade(self) -> None:
+        """Bring a database that is not empty up to date."""
+        if self._options.migrate:
+            self.run(self._options.migrate)
+        elif self._options.schema:
+            self.load(self._options.schema)
+
     def select(self, statement: str) -> tuple[list[str], list[Row]]:
         """The names of the columns, and the rows."""
         with contextlib.closing(self._connect()) as connection:
@@ -54,20 +70,21 @@ class Target(abc.ABC):
 
     def build(self) -> None:
         """Load ``schema`` into the empty database, then run ``migrate``; either may be unset."""
-        options = sqlite.options()
+        options = self._options
         if options.schema:
             self.load(options.schema)
         if options.migrate:
             self.run(options.migrate)
             if not self.definitions():
+                key = "url-env" if options.postgres else "db-path-env or sqlite-url-env"
                 raise UserError(
-                    "migrate left the test database empty, so it went to another one. Have it take the address "
-                    f"from the variable in {'url-env' if options.postgres else 'db-path-env or sqlite-url-env'}."
+                    "migrate left the test database empty, so it went to another one: "
+                    f"have it take the address from the variable in {key}"
                 )
 
     def load(self, file: str | os.PathLike[str]) -> None:
         """Run a file of SQL, named from the layer's folder."""
-        path = Path(sqlite.options().cwd, file)
+        path = Path(self._options.cwd, file)
         try:
             script = path.read_text(encoding="utf-8-sig")
         except OSError as error:
@@ -79,16 +96,13 @@ class Target(abc.ABC):
     def run(self, command: Sequence[str]) -> None:
         """Run a command, in the layer's folder, with its database variables leading here."""
         env, placeholders = self._command_settings()
-        words = [protocol.fill(word, process.placeholders | placeholders) for word in command]
-        folder = Path(process.settings.folder) if process.settings else sqlite.current().folder
-        log = folder / f"migrate-{process.name}.log"
-        Service(f"`{' '.join(command)}`", words, env=env, cwd=sqlite.options().cwd, log=log).finish(_TIMEOUT)
+        words = [protocol.fill(word, placeholders) for word in command]
+        Service(f"`{' '.join(command)}`", words, env=env, cwd=self._options.cwd, log=self._log).finish(
+            _TIMEOUT
+        )
 
 
 class SqliteTarget(Target):
-    def __init__(self, path: Path) -> None:
-        self.address = str(path)
-
     @property
     def tables(self) -> dict[str, str]:
         found = self.query("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'")
@@ -109,7 +123,7 @@ class SqliteTarget(Target):
                 raise UserError(f"{source} failed: {error}") from None
 
     def run(self, command: Sequence[str]) -> None:
-        if not (sqlite.options().variables or any("{db_path}" in word for word in command)):
+        if not self._options.can_steer(command):
             raise UserError(
                 f"`{' '.join(command)}` would go to the project's usual database: name the variable that it "
                 'reads, as in db-path-env = "DB_PATH" or sqlite-url-env = "DATABASE_URL"'
@@ -122,5 +136,5 @@ class SqliteTarget(Target):
         return sqlite3.connect(self.address)
 
     def _command_settings(self) -> tuple[dict[str, str], dict[str, str]]:
-        variables = sqlite.current().variables(Path(self.address)) | sqlite_guard.child_variables()
-        return {**os.environ, **variables}, {"db_path": self.address}
+        placeholders = {**self._placeholders, "db_path": self.address}
+        return {**self._env, **self._options.filled(placeholders)}, placeholders
