@@ -1,3 +1,4 @@
+import example_shop
 import migration_cases
 
 APP = """
@@ -46,3 +47,8 @@ def test_the_app_fixtures_and_the_migration_checks(project):
     )
     run = project.nox("-s", "postgres")
     assert (run.code, run.layer("postgres")["counts"]["passed"]) == (0, migration_cases.COUNT + 3), run
+
+
+def test_the_example_shop(project):
+    run = example_shop.copy_into(project).nox("-s", "postgres")
+    assert (run.code, run.statuses["postgres"]) == (0, "passed"), run
