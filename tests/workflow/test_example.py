@@ -16,3 +16,9 @@ def test_the_shops_groups_are_whole_and_its_live_layer_needs_a_key(project):
     assert run.code == 0, run
     run = shop.nox("-s", "live", env={"ANTHROPIC_API_KEY": ""})
     assert (run.code, "ANTHROPIC_API_KEY" in run.layer("live")["reason"]) == (1, True), run
+
+
+def test_plain_pytest_never_passes_a_postgres_test_on_sqlite(project):
+    run = example_shop.copy_into(project).run("pytest", "-q", "tests/postgres")
+    assert "plain pytest starts no PostgreSQL" in run.stdout
+    assert " passed" not in run.stdout, run

@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from nox_layers.protocol import fill
-
-_NEEDS_MORE = {"postgres", "e2e"}
 
 
 @dataclass
@@ -28,6 +26,9 @@ class AppOptions:
     #: The file that nox has run ``migrate`` on, or why that failed.
     migrated: str | None = None
     problem: str | None = None
+    #: Under plain pytest: the folders and markers of tests that must not pass on SQLite by mistake.
+    postgres_paths: Sequence[str] = ()
+    postgres_markers: Sequence[str] = ()
 
     @property
     def guarded_places(self) -> list[str]:
@@ -58,12 +59,24 @@ class AppOptions:
     def for_plain_pytest(cls, start: Path) -> AppOptions:
         """No layer is running, so take the defaults, and over them what the SQLite layers say."""
         root, table = _find_table(start)
-        keys = dict(table)
-        for name, layer in table.get("layers", {}).items():
-            kinds = {layer.get("kind", name), *layer.get("services", [])}
-            if not (kinds & _NEEDS_MORE or "command" in layer):
+        try:
+            return cls._merge(root, table)
+        except (AttributeError, TypeError):  # nox names the key that is wrong; plain pytest must go on.
+            return cls.from_keys({}, str(root))
+
+    @classmethod
+    def _merge(cls, root: Path, table: dict[str, Any]) -> AppOptions:
+        keys, paths, markers = dict(table), [], []
+        for name, layer in {"postgres": {}, **table.get("layers", {})}.items():
+            kinds = {layer.get("kind", name), *layer.get("services", table.get("services", []))}
+            if "postgres" in kinds:
+                folder = root / layer.get("cwd", table.get("cwd", "."))
+                paths += [str(folder / path) for path in layer.get("paths", [f"tests/{name}"])]
+                markers.append(layer.get("marker", name))
+            elif not ("e2e" in kinds or "command" in layer):
                 keys |= layer | {"env": keys.get("env", {}) | layer.get("env", {})}
-        return cls.from_keys(keys, str(root / keys.get("cwd", ".")))
+        options = cls.from_keys(keys, str(root / keys.get("cwd", ".")))
+        return replace(options, postgres_paths=paths, postgres_markers=markers)
 
 
 def _find_table(start: Path) -> tuple[Path, dict[str, Any]]:

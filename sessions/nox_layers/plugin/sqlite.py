@@ -17,6 +17,8 @@ from nox_layers.plugin import process, sqlite_guard
 from nox_layers.plugin.app_options import AppOptions
 
 if TYPE_CHECKING:
+    import pytest
+
     from nox_layers.plugin.migrations.targets import SqliteTarget
     from nox_layers.services.app_sqlite import SqliteFile
 
@@ -42,6 +44,16 @@ def options() -> AppOptions:
     begin_plainly(Path.cwd())  # For a plugin that a conftest loaded late.
     assert _options
     return _options
+
+
+def is_on_postgres(request: pytest.FixtureRequest) -> bool:
+    """Whether this test's database is PostgreSQL rather than ours."""
+    return (
+        options().postgres
+        or "postgres_dsn" in request.fixturenames
+        or any(map(request.path.is_relative_to, options().postgres_paths))
+        or any(map(request.node.get_closest_marker, options().postgres_markers))
+    )
 
 
 def current() -> Database:

@@ -16,7 +16,8 @@ from nox_layers.plugin.app_options import AppOptions
 from nox_layers.plugin.migrations.targets import SqliteTarget
 from nox_layers.services.postgres.cache import Cache
 from nox_layers.services.scratch import Scratch
-from nox_layers.steps.launch import Launch, file_name
+from nox_layers.steps.launch import Launch
+from nox_layers.plan.model import file_name
 from nox_layers.terminal import progress
 from nox_layers.tree import digest
 
