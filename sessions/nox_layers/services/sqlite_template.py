@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from nox_layers.plan.model import file_name
 from nox_layers.plugin import migrating, sqlite_guard
 from nox_layers.plugin.app_options import AppOptions
 from nox_layers.plugin.migrations.targets import SqliteTarget
 from nox_layers.services.postgres.cache import Cache
 from nox_layers.services.scratch import Scratch
 from nox_layers.steps.launch import Launch
-from nox_layers.plan.model import file_name
 from nox_layers.terminal import progress
 from nox_layers.tree import digest
 
