@@ -67,7 +67,7 @@ def migrated(launch: Launch, options: AppOptions) -> Iterator[tuple[Path, list[s
         cache = Cache(
             launch.project.output / "cache" / "sqlite" / file_name(launch.job.session),
             launch.project.root,
-            _Recipe(options.migrate, schema, options.cwd, env),  # type: ignore[arg-type]
+            _Recipe(options.migrate, schema, options.cwd, env),
             key,
             _MAX_AGE,
         )
