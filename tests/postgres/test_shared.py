@@ -74,6 +74,22 @@ def test_a_dump_that_names_the_public_schema_is_kept_off_a_shared_database(proje
     assert "grant CREATEDB" in run.layer("postgres")["reason"] and decoy.is_pristine
 
 
+def test_a_development_database_on_the_same_server_stays_closed(project, decoy):
+    attempts = f"""
+        import asyncio, asyncpg, psycopg, psycopg2, pytest
+
+        DEV = {decoy.url()!r}
+        for connect in (psycopg.connect, psycopg2.connect, lambda dsn: asyncio.run(asyncpg.connect(dsn))):
+            with pytest.raises(OSError, match="the database dev was refused"):
+                connect(DEV)
+        psycopg.connect(autocommit=True).execute("create table if not exists t ()")
+    """
+    config = LAYER + 'migrate = ["python", "attempts.py"]'
+    project.write({"pyproject.toml": config, "attempts.py": attempts, "conftest.py": "import attempts"})
+    run = project.nox("-s", "postgres", "--", "-k", "empty", env={"TEST_POSTGRES_DSN": decoy.url("maker")})
+    assert run.code == 0, run
+
+
 def test_a_broken_server_fails_in_its_own_words_and_tells_no_secret(project, decoy):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

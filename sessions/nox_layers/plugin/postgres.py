@@ -31,7 +31,10 @@ class Database:
     def reset(self, *, after_test: bool = False) -> None:
         """Undo every write. ``after_test`` also drops the databases that were made since the last reset."""
         pools.watch()
-        pools.renew(self._line.ask("reset", self._tidy, after_test=after_test))
+        try:
+            pools.renew(self._line.ask("reset", self._tidy, after_test=after_test))
+        except UserError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
 
     def snapshot(self) -> None:
         """Take the present state as the one to reset to."""

@@ -34,7 +34,7 @@ def _check(host: str, port: int, database: str, options: str) -> None:
     if not policy.listed(isolation.HOSTS_VARIABLE).has(hosts.plain(host), port):
         text = (
             f"the database {database} was refused: it was on the server before the run, so it may hold "
-            f'someone\'s data. Take the address from url-env, or add "{hosts.join(host, port)}" to allow-hosts'
+            f"someone's data. Take the address from url-env, or add {hosts.join(host, port)} to allow-hosts"
         )
         policy.note("network", text)
         raise ConnectionRefusedError(errno.ECONNREFUSED, f"nox-layers: {text}")
