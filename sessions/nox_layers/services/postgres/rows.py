@@ -108,28 +108,27 @@ class Restorer:
 
     def _reindex(self, tables: list[Table], grown: set[str], everything: bool) -> bool:
         """An index's size and height go into the cost of a plan, and VACUUM restores neither."""
-        stale = [
+        trees = [
             (table, index, size)
             for table in tables
             for index, (size, is_btree) in table.indexes.items()
-            if everything or index in grown or not is_btree or size > _ONE_LEAF
+            if is_btree and (everything or index in grown or size > _ONE_LEAF)
         ]
-        for _, index, _ in stale:
+        for _, index, _ in trees:
             self._sql.run(f"reindex index {index}")
-        bare = {
-            table.name: table
-            for table, index, size in stale
-            if not table.rows and table.indexes[index][1] and (everything or size == _ONE_LEAF)
-        }
-        wanted = list(bare.values())
-        for table in wanted:
+        bare = {t.name: t for t, _, size in trees if not t.rows and (everything or size == _ONE_LEAF)}
+        for name, table in bare.items():
             block = _GROW_LEAVES.format(
-                id=f"{literal(table.name)}::regclass", name=table.name, columns=",".join(table.columns)
+                id=f"{literal(name)}::regclass", name=name, columns=",".join(table.columns)
             )
             self._sql.run(f"do {literal(block)}")
-        if wanted:
-            self._vacuum(wanted, toasted=False)
-        return bool(stale)
+        if bare:
+            self._vacuum(list(bare.values()), toasted=False)
+        # Last, since the row that grew the leaves went into these too.
+        others = [index for table in tables for index, (_, is_btree) in table.indexes.items() if not is_btree]
+        for index in others:
+            self._sql.run(f"reindex index {index}")
+        return bool(trees or others)
 
     def _vacuum(self, tables: list[Table], toasted: bool) -> None:
         options = ["truncate", "index_cleanup"]
