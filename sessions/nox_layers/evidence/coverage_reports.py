@@ -70,15 +70,16 @@ class CoverageReports:
         elif below:
             record.findings.append(Finding("floor", f"below the {summary['floor']:g}% that release asks for"))
         if changed:
-            summary["changed"] = {"base": changed[0], "missed": missed}
-            lines = [f"Lines changed since {changed[0]} that no test ran:{'' if missed else ' none'}"]
-            print(
-                "",
-                *lines,
-                *(f"  {file}: {numbers}" for file, numbers in missed.items()),
-                sep="\n",
-                flush=True,
-            )
+            base, lines = changed
+            # With no `source` in the settings, coverage knows nothing of a file that nothing imported.
+            unmeasured = {name for name in lines if name.endswith(".py")} - {
+                f["path"] for f in summary["files"]
+            }
+            summary["changed"] = {"base": base, "missed": missed, "unmeasured": sorted(unmeasured)}
+            print(f"\nLines changed since {base} that no test ran:{'' if missed else ' none'}")
+            print("".join(f"  {file}: {numbers}\n" for file, numbers in missed.items()), end="", flush=True)
+            if unmeasured:
+                print(f"Changed, but not measured: {', '.join(sorted(unmeasured))}", flush=True)
         return record
 
     def _ask(self, question: dict[str, Any]) -> dict[str, Any]:

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nox_layers.config.model import Project
-from nox_layers.evidence import wording
 from nox_layers.evidence.records import Report
-from nox_layers.evidence.saved import SavedRun
 
 #: GitHub shows no more errors than this for one step.
 _ANNOTATIONS = 10
@@ -48,7 +46,9 @@ def publish(report: Report, project: Project) -> None:
     """Annotate the failures, and add the Markdown to the job's summary."""
     if not _on_github():
         return
+    from nox_layers.evidence import wording
     from nox_layers.evidence.markdown import render_markdown
+    from nox_layers.evidence.saved import SavedRun
 
     run = SavedRun(project.output, report)
     failures = list(wording.failures(run))
@@ -56,7 +56,8 @@ def publish(report: Report, project: Project) -> None:
         layer = project.layers.get(record.layer)
         message = wording.cut(test.message, 4_000)
         place = _place(f"{test.id}\n{message}", test.id, [layer.folder] if layer else [], project.root)
-        _annotate(message, title=test.id if test.id == record.name else f"{record.name}: {test.id}", **place)
+        title = test.id if test.id == record.name else f"{record.name}: {test.id}"
+        _annotate(message, title=wording.plain(title), **place)
     for reason in report.reasons[:_ANNOTATIONS] if not failures else ():
         _annotate(reason, title="nox-layers")
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
@@ -78,7 +79,7 @@ def _place(text: str, test: str, folders: list[Path], root: Path) -> dict[str, s
 
 def _annotate(message: str, **properties: str) -> None:
     def escape(text: str, special: str) -> str:
-        return re.sub(f"[%\r\n{special}]", lambda found: f"%{ord(found[0]):02X}", wording.plain(text))
+        return re.sub(f"[%\r\n{special}]", lambda found: f"%{ord(found[0]):02X}", text)
 
     listed = ",".join(f"{name}={escape(value, ':,')}" for name, value in properties.items())
     command = f"::error {listed}::{escape(message, '')}"

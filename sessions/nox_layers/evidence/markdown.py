@@ -144,7 +144,13 @@ def _coverage(run: SavedRun) -> Iterator[str]:
         if changed := measured.get("changed"):
             missed = _list(f"{_code(file)}: {_text(lines)}" for file, lines in changed["missed"].items())
             since = f"changed since {_code(changed['base'])}"
-            yield f"Lines {since} that no test ran:\n\n{missed}" if missed else f"Every line {since} ran."
+            yield (
+                f"Lines {since} that no test ran:\n\n{missed}"
+                if missed
+                else f"Every measured line {since} ran."
+            )
+            if unmeasured := _list(map(_code, changed["unmeasured"])):
+                yield f"Changed, but not measured:\n\n{unmeasured}"
 
 
 def _findings(run: SavedRun) -> Iterator[str]:

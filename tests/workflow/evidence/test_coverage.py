@@ -101,7 +101,7 @@ def test_layers_workers_and_children_are_combined(project):
     project.write(
         {"src/shop/cart.py": CART + "\n\ndef empty():\n    return [\n    ]\n", "src/shop/new.py": "A = 1\n"}
     )
-    project.write({".coverage.old": "left by another run"})
+    project.write({".coverage.old": "left by another run", "script.py": ""})
 
     run = project.nox("-s", "coverage", "--", "--base", "HEAD", "--workers", "2")
     assert run.code == 0, run
@@ -114,7 +114,10 @@ def test_layers_workers_and_children_are_combined(project):
         "src/shop/unused é.py": ("1", []),
     }
     assert re.search(r"(?m)^unit +src/shop/cart.py +6 +2 +2 +1 +62% +3, 8$", run.stdout), run
-    assert "no test ran:\n  src/shop/cart.py: 8\n  src/shop/new.py: 1\n" in run.stdout
+    assert (
+        "no test ran:\n  src/shop/cart.py: 8\n  src/shop/new.py: 1\nChanged, but not measured: script.py\n"
+        in run.stdout
+    )
     [killed] = [
         finding["text"] for finding in run.layer("workflow")["findings"] if finding["kind"] == "coverage"
     ]
@@ -155,3 +158,7 @@ def test_the_options_of_pytest_cov_count_and_keep_working(project):
     totals = [re.findall(r"TOTAL +(.*)", run.stdout) for run in (theirs, ours)]
     assert totals[0] == totals[1] and len(totals[0]) == 1
     assert "Did you mean 'unit'?" in project.nox("-s", "coverage", "--", "unti").stderr
+
+    project.write({".coveragerc": "[run]\nbranch = perhaps\n"})
+    refused = project.nox("-s", "coverage")
+    assert refused.code == 1 and "perhaps" in refused.stderr and "Traceback" not in refused.output, refused

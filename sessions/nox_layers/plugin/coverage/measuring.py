@@ -10,6 +10,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from nox_layers.errors import UserError
 from nox_layers.plugin.coverage import DATA, OPTIONS_VARIABLE, UNSAVED, import_coverage
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def start() -> None:
     """In any process but pytest's main one, which waits for ``begin``."""
     if "nox_layers.plugin" not in sys.orig_argv[:4] and OPTIONS_VARIABLE in os.environ:
         # Not every Python that a test starts has the layer's packages, or a working folder.
-        with contextlib.suppress(ImportError, FileNotFoundError):
+        with contextlib.suppress(ImportError, FileNotFoundError, UserError):
             _measure()
             _save_on_sigterm()
 
@@ -56,12 +57,17 @@ def _measure() -> None:
     global _coverage, _folder
     options = json.loads(os.environ[OPTIONS_VARIABLE])
     import_coverage(options["side"])
+    from coverage.exceptions import ConfigError, CoverageException
+
     # The settings hold relative paths, and a child may have started anywhere.
     here = os.getcwd()
     os.chdir(options["base"])
     try:
         _coverage, _folder = _configured(options), options["data"]
         _coverage.start()
+    except (ConfigError, CoverageException, ImportError) as error:
+        _coverage = None
+        raise UserError(f"coverage cannot start: {error}. Correct the project's coverage settings.") from None
     finally:
         os.chdir(here)
     _mark_unsaved()
@@ -81,7 +87,7 @@ def _measure() -> None:
 
 
 def _configured(options: dict[str, Any]) -> Coverage:
-    from coverage import Coverage, CoverageException
+    from coverage import Coverage
 
     cov = Coverage(
         data_file=os.path.join(options["data"], DATA),
@@ -107,11 +113,12 @@ def _configured(options: dict[str, Any]) -> Coverage:
         else:
             cov.set_option("run:source", listed("source") or ([] if listed("source_pkgs") else ["."]))
             cov.set_option("run:source_pkgs", listed("source_pkgs") + installed)
-    with contextlib.suppress(CoverageException):  # The project may pin a version without these options.
+    # The project may pin a version that lacks these two.
+    if hasattr(cov.config, "patch"):
         cov.set_option("run:patch", [name for name in listed("patch") if name == "execv"])
-        # It costs next to nothing, and coverage falls back by itself where it cannot serve.
-        if not cov.get_option("run:core") and not listed("plugins"):
-            cov.set_option("run:core", "sysmon")
+    # sysmon costs next to nothing, and coverage falls back by itself where it cannot serve.
+    if getattr(cov.config, "core", "") is None and not listed("plugins"):
+        cov.set_option("run:core", "sysmon")
     return cov
 
 

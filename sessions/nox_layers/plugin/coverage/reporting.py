@@ -209,7 +209,7 @@ def main() -> None:
     options = json.loads(sys.argv[1])
     answer, sys.stdout = sys.stdout, sys.stderr
     import_coverage(options["side"])
-    from coverage import CoverageException
+    from coverage.exceptions import ConfigError, CoverageException
 
     warnings.formatwarning = lambda message, *place, **more: f"coverage: {message}\n"
     try:
@@ -218,7 +218,7 @@ def main() -> None:
         question = json.loads(sys.stdin.readline())
         reports.combine(question["inputs"])
         summary = reports.write(question["changed"])
-    except (CoverageException, UserError, ImportError, OSError) as error:
+    except (ConfigError, CoverageException, UserError, ImportError, OSError) as error:
         summary = {"error": str(error)}
     print(json.dumps(summary), file=answer, flush=True)
     os._exit(0)  # Freeing every file's syntax tree would only cost time.
