@@ -257,14 +257,35 @@ def test_postgres_returns_to_its_seeded_state(project):
     assert run.code == 0, run
 
 
-def test_code_that_only_the_server_runs_is_covered_and_traced(project):
-    app = APP.replace('"hits": hits}', '"hits": hits, "sum": __import__("sums").add(1, 2)}')
-    tests = "def test_one(get): assert get()['sum'] == 3\ndef test_two(get): assert get()['sum'] == 3\n"
-    served(project, 'workers = 1\nserve = ["python", "app.py"]', tests, app)
-    project.write({"sums.py": "def add(a, b):\n    return a + b\n"})
-    run = project.nox("-s", "coverage")
+def test_code_that_only_the_server_or_the_seed_runs_is_covered_and_traced(project):
+    app = """
+        import http.server, os, sums
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(b"%d" % sums.add(1, os.path.getsize(os.environ["DATA"])))
+
+        http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+    """
+    keys = """
+        workers = 1
+        serve = ["python", "app.py"]
+        seed = ["python", "seed.py"]
+        env = { DATA = "{work_dir}/data" }
+    """
+    seed = "import os, pathlib\npathlib.Path(os.environ['DATA']).write_text('ab')\n"
+    right = {"sums.py": "def add(a, b):\n    return a + b\n", "seed.py": seed}
+    tests = "def test_one(get): assert get() == 3\ndef test_two(get): assert get() == 3\n"
+    run = served(project, keys, tests, app).write(right).nox("-s", "coverage")
     assert re.search(r"sums.py +2 +0\b", run.output), run
 
-    assert project.nox("-s", "changed").layer("api")["counts"]["passed"] == 2
-    run = project.write({"sums.py": "def add(a, b):\n    return a - b + 0\n"}).nox("-s", "changed")
-    assert run.layer("api")["counts"]["failed"] == 2, run
+    for wrong in (
+        {"sums.py": "def add(a, b):\n    return a * b * 1\n"},
+        {"seed.py": seed.replace("'ab'", "'abc'")},
+    ):
+        assert project.write(right).nox("-s", "changed").code == 0
+        assert project.nox("-s", "changed").statuses["api"] == "unaffected"
+        run = project.write(wrong).nox("-s", "changed")
+        assert run.layer("api")["counts"]["failed"] == 2, run

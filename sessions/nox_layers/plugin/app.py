@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
 from nox_layers.errors import UserError
-from nox_layers.plugin import failures, process
+from nox_layers.plugin import failures, process, tracing
 from nox_layers.plugin.app_server import AppServer
 from nox_layers.services.app import AppOptions
 
@@ -30,7 +31,9 @@ def begin(name: str, options: dict[str, Any]) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     assert server
-    server.boot()
+    # `changed` gives a process to whichever fixture is being set up as it starts, so there it waits for ours.
+    if tracing.LOG_VARIABLE not in os.environ:
+        server.boot()
     server.scopes[:] = [item.addfinalizer]
     item.stash[_SERVED] = item.stash[_FAILED] = False
     names = getattr(item, "fixturenames", None)
@@ -53,8 +56,14 @@ def _is_independent(item: Any, name: str) -> bool:
     )
 
 
+@pytest.fixture(scope="session")
+def _nox_layers_app() -> None:
+    assert server
+    server.boot().exception()  # Waits. The test's own fixture reports a failure.
+
+
 @pytest.fixture(name=_FRESH)
-def fresh_app(request: pytest.FixtureRequest) -> None:
+def fresh_app(request: pytest.FixtureRequest, _nox_layers_app: None) -> None:
     _freshen(request.node)
 
 
