@@ -37,7 +37,7 @@ def test_each_test_starts_fresh_and_a_login_is_reused(notes):
     tests = """
         import asyncio
         import pytest
-        from playwright.sync_api import expect
+        from playwright.sync_api import expect, sync_playwright
 
         @pytest.fixture(scope="session")
         def alice(save_login):
@@ -69,6 +69,10 @@ def test_each_test_starts_fresh_and_a_login_is_reused(notes):
         async def test_asyncio():
             await asyncio.sleep(0)
 
+        def test_own_playwright():
+            with sync_playwright() as own:
+                own.chromium.launch().new_page()
+
         def test_page_by_name(request):
             request.getfixturevalue("page").goto("/")
 
@@ -82,7 +86,7 @@ def test_each_test_starts_fresh_and_a_login_is_reused(notes):
     project = notes("workers = 1", {"tests/test_notes.py": tests, "test-results/mine.txt": "mine"})
     run = project.nox("-s", "e2e", "--", "-W", "error")
     assert run.code == 0, run
-    assert run.layer("e2e[chromium]")["counts"]["passed"] == 8
+    assert run.layer("e2e[chromium]")["counts"]["passed"] == 9
     assert (project.root / "test-results/mine.txt").exists()
     kept = list((project.root / ".nox/layers").rglob("*"))
     assert not [path for path in kept if path.suffix in (".png", ".zip", ".webm") or "server" in path.name]
@@ -92,6 +96,7 @@ def test_failures_keep_their_evidence(notes):
     tests = """
         import os
         import pytest
+        from playwright.sync_api import sync_playwright
 
         def add(page, text):
             page.goto("/")
@@ -133,6 +138,11 @@ def test_failures_keep_their_evidence(notes):
             finally:
                 page.close()
 
+        def test_own_playwright(app_url):
+            with sync_playwright() as own:
+                own.chromium.launch().new_page().goto(app_url)
+                assert False
+
         def test_own_trace(page, tmp_path):
             page.context.tracing.start(screenshots=True, snapshots=True)
             page.goto("/")
@@ -159,6 +169,7 @@ def test_failures_keep_their_evidence(notes):
     run = notes("workers = 2", {"tests/test_notes.py": tests}).nox("-s", "e2e")
     found = evidence(run)
     failed = {"test_body", "test_setup", "test_teardown", "test_own_page", "test_own_trace", "test_shared"}
+    failed.add("test_own_playwright")
     assert set(failures(run)) == failed | {"test_worker_dies"}, run
     assert set(found) == failed
     for test, files in found.items():

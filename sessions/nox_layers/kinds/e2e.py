@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec.structs import replace
 
-from nox_layers.config.model import Layer, Platform, Project, Table
+from nox_layers.config.model import Layer, Project
 from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
 from nox_layers.kinds import Kind, server
+from nox_layers.kinds._browser_projects import DEFAULT, BrowserKeys, parts, project_of
 from nox_layers.plan.model import Gate, Job, Request
 
 if TYPE_CHECKING:
@@ -23,52 +23,8 @@ if TYPE_CHECKING:
     from nox_layers.steps import Proceed
     from nox_layers.steps.launch import Launch
 
-DEFAULT = "chromium"
 #: A worker with its driver, browser and a small server.
 _WORKER_MEMORY = 600 << 20
-
-
-class BrowserProject(Table, frozen=True):
-    #: Its tests. Without them it runs the tests that no project claims.
-    paths: list[str] = msgspec.field(default_factory=list)
-    browser: Literal["chromium", "firefox", "webkit"] | None = None
-    #: One of Playwright's devices, such as "Pixel 5".
-    device: str | None = None
-    env: dict[str, str] = msgspec.field(default_factory=dict)
-    needs_env: list[str | list[str]] = msgspec.field(default_factory=list)
-    needs_tools: list[str] = msgspec.field(default_factory=list)
-    needs_docker: bool = False
-    platforms: list[Platform] = msgspec.field(default_factory=list)
-
-
-_BUILT_IN = {
-    "chromium": BrowserProject(browser="chromium"),
-    "mobile-chrome": BrowserProject(browser="chromium", device="Pixel 5"),
-    "firefox": BrowserProject(browser="firefox"),
-    "webkit": BrowserProject(browser="webkit"),
-}
-
-
-class WebSocketKeys(Table, frozen=True):
-    #: By default, true for a server that we start.
-    strict: bool | None = None
-    #: The field of a JSON frame that a reply shares with its request.
-    id_field: str | None = None
-    error_field: str = "error"
-    reply_timeout: str | float = "5s"
-
-    def __post_init__(self) -> None:
-        parse_duration(self.reply_timeout)
-
-
-class BrowserKeys(server.ServerKeys, frozen=True):
-    projects: dict[str, BrowserProject] = msgspec.field(default_factory=dict)
-    #: The Chromium to use, in place of Playwright's own or the one on PATH.
-    browser_path: str | None = None
-    websocket: WebSocketKeys = msgspec.field(default_factory=WebSocketKeys)
-    runtime: Literal["host", "docker", "auto"] = "auto"
-    #: An image with nox, nox-layers and the browsers, for the docker runtime.
-    image: str | None = None
 
 
 class E2E(Kind):
@@ -86,13 +42,7 @@ class E2E(Kind):
     def split(self, job: Job, request: Request) -> list[Job]:
         if not job.layer.runs_pytest:
             return [job]
-        declared, chosen = job.layer.options(BrowserKeys).projects, request.options.get("project") or []
-        known = sorted({*declared, *_BUILT_IN})
-        names = [_known_name(name, known) for name in chosen] or [DEFAULT, *declared]
-        names = list(dict.fromkeys(names))
-        # Naming the layer names none of its several projects. A manual layer, though, runs only when named.
-        named = job.named and bool(chosen or len(names) == 1 or job.layer.manual)
-        return [_part(job, name, named=named) for name in names]
+        return parts(job, request.options.get("project") or [])
 
     def packages(self, layer: Layer) -> list[str]:
         return ["playwright", "pytest-playwright"] if layer.runs_pytest else []
@@ -102,7 +52,7 @@ class E2E(Kind):
 
         if not job.layer.runs_pytest or _runtime(job, request).in_image:
             return None
-        project, headed = _project(job), _is_headed(request)
+        project, headed = project_of(job), _is_headed(request)
         if project.needs_docker and (closed := _containers().gate(job, request)):
             return closed
         if headed and sys.platform == "linux" and not any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY"))):
@@ -115,7 +65,7 @@ class E2E(Kind):
         import subprocess
 
         jobs = self.split(Job(layer=layer), Request(jobs=[])) if layer.runs_pytest else []
-        wanted = {str(_project(job).browser) for job in jobs if not _installed_chromium(job, headed=False)}
+        wanted = {str(project_of(job).browser) for job in jobs if not _installed_chromium(job, headed=False)}
         command = [python, "-m", "playwright", "install", *sorted(wanted)]
         if wanted and subprocess.run(command, check=False).returncode:
             raise UserError(f"Playwright could not download its browsers: run {' '.join(command)}")
@@ -141,7 +91,7 @@ def _run_here(launch: Launch, proceed: Proceed) -> Record:
             return launch.record("gated", closed.reason, closed.remedy)
         _pick_tests(launch)
         _size_workers(launch)
-        if _project(launch.job).needs_docker:
+        if project_of(launch.job).needs_docker:
             return _containers().run(launch, lambda inner: server.with_server(inner, proceed))
     return server.with_server(launch, proceed)
 
@@ -154,37 +104,6 @@ def _count(text: str) -> int:
             "write a number of processes, as in --shards 4; for a part of the tests, --shard 1/4"
         )
     return int(text)
-
-
-def _known_name(name: str, known: list[str]) -> str:
-    matches = [name] if name in known else [other for other in known if other.lower() == name.lower()]
-    if len(matches) != 1:
-        raise UserError(f"{name!r} is not a browser project. Choose from: {', '.join(known)}.")
-    return matches[0]
-
-
-def _project(job: Job) -> BrowserProject:
-    """As declared, over the built-in project of the same name."""
-    name = job.part or DEFAULT
-    built_in = _BUILT_IN.get(name, _BUILT_IN[DEFAULT])
-    declared = job.layer.options(BrowserKeys).projects.get(name, built_in)
-    return replace(
-        declared, browser=declared.browser or built_in.browser, device=declared.device or built_in.device
-    )
-
-
-def _part(job: Job, name: str, *, named: bool) -> Job:
-    """The project's variables and gates become the layer's own, for this job."""
-    job = replace(job, part=name, named=named)
-    keys, project = job.layer.keys, _project(job)
-    keys = replace(
-        keys,
-        env=keys.env | project.env,
-        needs_env=keys.needs_env + project.needs_env,
-        needs_tools=keys.needs_tools + project.needs_tools,
-        platforms=project.platforms or keys.platforms,
-    )
-    return replace(job, layer=replace(job.layer, keys=keys))
 
 
 def _is_chosen(launch: Launch) -> bool:
@@ -216,7 +135,7 @@ def _runtime(job: Job, request: Request) -> Runtime:
         obstacle = "the browser is to be shown"
     elif request.meta:
         obstacle = f"only `nox -s {job.session}` itself uses the image"
-    elif job.layer.runs_pytest and _project(job).needs_docker:
+    elif job.layer.runs_pytest and project_of(job).needs_docker:
         obstacle = "the project needs this machine's Docker"
     return choose(request.options.get("runtime"), keys.runtime, keys.image, obstacle)
 
@@ -226,7 +145,7 @@ def _configured_chromium(job: Job) -> str | None:
 
     variable = "NOX_LAYERS_BROWSER_PATH"
     setting = _env(job).get(variable) or job.layer.options(BrowserKeys).browser_path
-    if not setting or _project(job).browser != "chromium":
+    if not setting or project_of(job).browser != "chromium":
         return None
     if program := find_program(os.path.expanduser(setting), os.environ, job.layer.folder):
         return program
@@ -237,13 +156,13 @@ def _installed_chromium(job: Job, *, headed: bool) -> str | None:
     """One that Playwright did not download."""
     from nox_layers.services.browser import chromium_on_path
 
-    if _project(job).browser != "chromium":
+    if project_of(job).browser != "chromium":
         return None
     return _configured_chromium(job) or chromium_on_path(os.environ, headed=headed)
 
 
 def _no_browser(job: Job) -> Gate:
-    name = _project(job).browser
+    name = project_of(job).browser
     remedy = f"run nox -s bootstrap -- {job.layer.name} (which runs playwright install {name})"
     if name == DEFAULT:
         remedy += ", or put chromium on PATH"
@@ -256,7 +175,7 @@ def _drive_browser(launch: Launch) -> Gate | None:
     from nox_layers.services import browser
 
     job, keys, headed = launch.job, launch.layer.options(BrowserKeys), _is_headed(launch.request)
-    project, env = _project(job), _env(job)
+    project, env = project_of(job), _env(job)
     name, executables = str(project.browser), {}
     for shown in (False, True):
         is_own = not _configured_chromium(job) and browser.has_own(

@@ -116,6 +116,9 @@ class AppServer:
         if not self._has_served:
             self._has_served = True
             self.keep_state()
+            options = self.app.options
+            if options.seed and not (options.reset_url or self._databases[1:] or self.db_path.exists()):
+                process.finding("server", "Nothing is reset between tests: `seed` did not write to {db_path}")
         elif self.app.options.seed:
             for database in self._databases:
                 database.reset()

@@ -11,13 +11,15 @@ from typing import Any
 
 import greenlet
 
+#: The greenlet that runs each live Playwright's loop.
+dispatchers: dict[asyncio.AbstractEventLoop, object] = {}
 _set_aside: tuple[asyncio.AbstractEventLoop, Any] | None = None
 
 
 def release() -> None:
-    """Unmark the loop until ``restore``, or until Playwright is next called."""
+    """Unmark the loop until ``restore``, or until its Playwright is next called."""
     global _set_aside
-    if (loop := asyncio._get_running_loop()) and _set_aside is None:
+    if (loop := asyncio._get_running_loop()) in dispatchers and _set_aside is None:
         asyncio._set_running_loop(None)
         _set_aside = loop, greenlet.settrace(_on_switch)
 
@@ -31,6 +33,5 @@ def restore() -> None:
 
 
 def _on_switch(event: str, greenlets: tuple[object, object]) -> None:
-    # SQLAlchemy's async engine switches greenlets too, inside a loop of its own.
-    if asyncio._get_running_loop() is None and type(greenlets[1]).__module__.startswith("playwright."):
+    if _set_aside and greenlets[1] is dispatchers.get(_set_aside[0]):
         restore()

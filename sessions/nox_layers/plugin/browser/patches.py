@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
 from playwright.sync_api import Browser, BrowserContext, BrowserType, Page
+from playwright.sync_api._context_manager import PlaywrightContextManager
 from playwright.sync_api._generated import Tracing
 
-from nox_layers.plugin.browser import visits
+from nox_layers.plugin.browser import event_loop, visits
 
 _wrapped: set[tuple[type, str]] = set()
 
@@ -41,6 +43,8 @@ def steer_launches(browser_type: type, adjust: Callable[[str, dict[str, Any]], d
 
 def install(adjust: Callable[[str, dict[str, Any]], dict[str, Any]]) -> None:
     steer_launches(BrowserType, adjust)
+    _around(PlaywrightContextManager, "__enter__", _start_playwright)
+    _around(PlaywrightContextManager, "__exit__", _stop_playwright)
     _around(Browser, "new_context", lambda self, call, keywords: _opened(call(**keywords)))
     _around(Browser, "new_page", _new_page)
     _around(Browser, "close", lambda self, call, keywords: _close(self.contexts, call, keywords))
@@ -50,9 +54,26 @@ def install(adjust: Callable[[str, dict[str, Any]], dict[str, Any]]) -> None:
     _around(Tracing, "stop", _stop_tracing)
 
 
+def _visit() -> visits.Visit | None:
+    """Playwright's objects can be used only from their own thread, so other threads' go unwatched."""
+    visit = visits.current
+    return visit if visit and visit.thread is threading.current_thread() else None
+
+
+def _start_playwright(manager: Any, call: Any, keywords: dict[str, Any]) -> Any:
+    playwright = call()
+    event_loop.dispatchers[playwright._loop] = playwright._dispatcher_fiber
+    return playwright
+
+
+def _stop_playwright(manager: Any, call: Any, keywords: dict[str, Any]) -> None:
+    _close([context for context in visits.open_contexts if context._loop is manager._loop], call, keywords)
+    event_loop.dispatchers.pop(manager._loop, None)
+
+
 def _opened(context: BrowserContext) -> BrowserContext:
-    if visits.current:
-        visits.current.opened(context)
+    if visit := _visit():
+        visit.opened(context)
     return context
 
 
@@ -64,15 +85,15 @@ def _new_page(browser: Browser, call: Any, keywords: dict[str, Any]) -> Page:
 
 
 def _close_page(page: Page, call: Any, keywords: dict[str, Any]) -> None:
-    if visits.current:
-        visits.current.closing_page(page)
+    if visit := _visit():
+        visit.closing_page(page)
     _close([page.context] if vars(page).get("_closes_context") else [], call, keywords)
 
 
 def _close(contexts: list[BrowserContext], call: Any, keywords: dict[str, Any]) -> None:
-    if visits.current:
+    if visit := _visit():
         for context in contexts:
-            visits.current.closing(context)
+            visit.closing(context)
     call(**keywords)
 
 

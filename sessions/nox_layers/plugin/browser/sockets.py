@@ -71,8 +71,8 @@ class WebSockets:
         handlers: dict[Any, Any] = {
             "websocket": lambda socket: self._opened(socket, page),
             "framenavigated": lambda frame: self._navigated(frame),
-            "domcontentloaded": lambda _: self._left(page, everything=False),
-            "close": lambda _: self._left(page, everything=True),
+            "domcontentloaded": lambda _: self.left(page, everything=False),
+            "close": lambda _: self.left(page, everything=True),
         }
         for event, handler in handlers.items():
             page.on(event, handler)
@@ -173,9 +173,9 @@ class WebSockets:
             for socket in self._sockets:
                 socket.predates_navigation |= socket.page is frame.page
 
-    def _left(self, page: Page, *, everything: bool) -> None:
+    def left(self, page: Page, *, everything: bool) -> None:
         """A page that leaves cannot get its replies, so only those already overdue count."""
-        if everything:
+        if everything and page in self._pages:
             self._pages.remove(page)
         overdue = time.monotonic() - self.rules.reply_timeout
         for socket in self._sockets:

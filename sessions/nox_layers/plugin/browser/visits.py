@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import zipfile
 from collections import deque
@@ -36,6 +37,7 @@ class Visit:
         self.sockets = sockets.WebSockets(sockets.Rules(**options["websocket"]))
         self.console: deque[str] = deque(maxlen=2000)
         self.page_errors: dict[str, None] = {}
+        self.thread = threading.current_thread()
         self.failed = False
         self.in_body = False
         self._files: list[tuple[str, Path]] = []
@@ -70,6 +72,9 @@ class Visit:
         if traced.pop(context.tracing, None):
             with contextlib.suppress(Error):
                 _stop_tracing(context.tracing, path=self._file("trace", "zip") if is_wanted else None)
+        for page in context.pages:
+            self.sockets.left(page, everything=True)
+        _forget(context)
 
     def closing_page(self, page: Page) -> None:
         # A test's own `finally` can close its page before we hear of the failure.
@@ -160,7 +165,8 @@ def _screenshot(page: Page, path: Path) -> None:
 
 
 def _forget(context: BrowserContext) -> None:
-    open_contexts.remove(context)
+    if context in open_contexts:
+        open_contexts.remove(context)
     traced.pop(context.tracing, None)
 
 
