@@ -31,6 +31,8 @@ def leave_after(run: Callable[[], int], *, can_return: bool = True) -> NoReturn:
         print(error, file=sys.stderr)
         status = 4
     except SystemExit as error:
+        if isinstance(error.code, str):
+            print(error.code, file=sys.stderr)
         status = error.code if isinstance(error.code, int) else 1
     except BaseException:
         traceback.print_exc()

@@ -33,6 +33,10 @@ class Recorder:
     def pytest_sessionstart(self) -> None:
         self.write("start", {"python": sys.version.split()[0], "pytest": pytest.__version__})
 
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.File):
+            self.write("collecting", collector.nodeid)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self.write("error", report.nodeid or "collection", report.longreprtext)

@@ -1,16 +1,19 @@
 """Tells the workers plugin what it may use, and settles a failure that parallelism may have caused."""
 
+import contextlib
+import json
 import os
 import re
 import shlex
 from dataclasses import replace
 
+from nox_layers import protocol
 from nox_layers.durations import parse_duration
 from nox_layers.evidence.records import Finding, Record
 from nox_layers.evidence.results import read_results
 from nox_layers.plan import sizing
 from nox_layers.plan.trust import Trust
-from nox_layers.plugin.workers.options import PLUGIN, Facts, Options, output_file
+from nox_layers.plugin.workers.options import ASKED_ONCE, PLUGIN, Facts, Options, output_file
 from nox_layers.steps import Proceed
 from nox_layers.steps.launch import Launch
 from nox_layers.steps.workers import WorkerKeys
@@ -68,14 +71,14 @@ def _options(launch: Launch, keys: WorkerKeys) -> Options:
     elif options.count is None and keys.count != "auto":
         options.count = keys.count
     if keys.spawn or given.get("spawn"):
-        options.spawn = "that was asked for"
+        options.spawn = "the layer has spawn = true" if keys.spawn else ASKED_ONCE
     options.cpus = max(1, sizing.usable_cpus() // sharing)
     options.free_memory = sizing.free_memory() // sharing
     options.shard = [int(number) for number in given["shard"].split("/")] if given.get("shard") else None
     options.shuffle_seed = given.get("shuffle_seed")
     options.test_timeout = parse_duration(keys.test_timeout) if keys.test_timeout else None
     options.timings = str(launch.cache / "timings.json")
-    options.whole = not options.shard and not any(_narrows(launch, arg) for arg in launch.request.args)
+    options.whole &= not options.shard and not any(_narrows(launch, arg) for arg in launch.request.args)
     return options
 
 
@@ -102,12 +105,21 @@ def _run(launch: Launch, options: Options, proceed: Proceed) -> tuple[Record, Fa
             # The other shards have the tests; the merge checks that.
             record.optional, record.remedy = True, None
             record.reason = "no test of this shard had anything to run"
+    if record.status == "incomplete" and (file := _file_being_collected(launch)):
+        record.reason = f"{record.reason}, while collecting {file}"
     stack = output_file(launch.folder, "main")
     if record.status == "incomplete" and stack.is_file() and stack.stat().st_size:
         say(stack.read_text(encoding="utf-8", errors="replace"))
         record.remedy = "it passed `test-timeout`: see its stack above"
         record.findings.append(Finding("timeout", "the stack of a test past its timeout", path=stack.name))
     return record, facts
+
+
+def _file_being_collected(launch: Launch) -> str | None:
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        kind, *values = json.loads((launch.folder / protocol.RESULTS).read_bytes().splitlines()[-1])
+        return values[0] if kind == "collecting" else None
+    return None
 
 
 def _is_in_doubt(record: Record, facts: Facts, trust: Trust) -> bool:

@@ -72,6 +72,18 @@ def test_a_worker_that_fails_after_its_last_test_fails_the_run(suite, two):
     assert run.layer("unit")["status"] == "failed" and "status 1 after its last test" in run.output, run
 
 
+def test_a_crash_in_the_last_serial_test_ends_the_run(suite, two):
+    run = suite.write(test_a="@pytest.mark.serial\ndef test_it(): os._exit(3)").run(*two)
+    assert suite.counts(run) == {"failed": 1}, run
+
+
+def test_a_file_that_kills_its_process_on_import_is_named(suite):
+    run = suite.write(test_a=FINE, test_b="os._exit(0)").run("--workers=2")
+    assert run.layer("unit")["status"] == "incomplete" and "tests/test_b.py" in run.layer("unit")["reason"], (
+        run
+    )
+
+
 def test_pytest_exit_leaves_the_run_incomplete(suite, two):
     run = suite.write(test_a="def test_it(): pytest.exit('enough', 0)", test_b=FINE).run(*two)
     assert run.layer("unit")["status"] == "incomplete", run

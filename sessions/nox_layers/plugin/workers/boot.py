@@ -26,6 +26,7 @@ def _run(channel: Any, settings_file: str, name: str) -> int:
     import traceback
 
     from nox_layers import protocol
+    from nox_layers.errors import UserError
     from nox_layers.plugin import process
     from nox_layers.plugin.workers.options import output_file
 
@@ -37,8 +38,8 @@ def _run(channel: Any, settings_file: str, name: str) -> int:
             # Found without importing xdist, which pytest must be the first to do.
             [folder] = find_spec("xdist").submodule_search_locations  # type: ignore[union-attr,misc]
             runpy.run_path(os.path.join(folder, "remote.py"), {"channel": channel}, "__channelexec__")
-        except Exception:
-            traceback.print_exc(file=output)
+        except Exception as error:
+            print(error if isinstance(error, UserError) else traceback.format_exc(), file=output)
             return 3
     # What users' exit handlers print is for the terminal.
     sys.stdout.flush()

@@ -53,7 +53,40 @@ class Own:
         return own
 
 
-def one_process_because(config: pytest.Config, own: Own) -> str | None:
+def given(options: Options, own: Own) -> int | None:
+    return next((count for count in (options.asked, own.count, options.count) if count is not None), None)
+
+
+def choose(
+    config: pytest.Config, options: Options, own: Own, units: Units, estimates: Sequence[float | None]
+) -> tuple[str, int, str | None]:
+    """The mode, the number of workers, and why they are not forked."""
+    if reason := _one_process_because(config, options, own):
+        return "one", 1, reason
+    if own.specs:
+        return "spawn", 0, "--tx was given"
+    number = given(options, own)
+    count, reason = size(options, units, estimates, spawn=False) if number is None else (number, None)
+    count = min(count, options.limit or count)
+    obstacle = _spawn_because(config, options, own) if count > 1 else None
+    if obstacle and number is None:
+        worthwhile, reason = size(options, units, estimates, spawn=True)
+        count = min(count, worthwhile)
+    return ("one", 1, reason) if count < 2 else ("spawn" if obstacle else "fork", count, obstacle)
+
+
+def expected(config: pytest.Config, options: Options, own: Own, last_time: int) -> int:
+    """How many workers to spawn before collection has shown that they are needed."""
+    if not last_time or not options.whole or own.specs or config.option.collectonly:
+        return 0
+    count = given(options, own)
+    if count is None:
+        count = min(last_time, options.cpus)
+    count = min(count, options.limit or count)
+    return count if count > 1 and not _one_process_because(config, options, own) else 0
+
+
+def _one_process_because(config: pytest.Config, options: Options, own: Own) -> str | None:
     for dest, flag in _NEEDS_ONE_PROCESS.items():
         if config.getoption(dest, None):
             return f"{flag} was given"
@@ -65,7 +98,7 @@ def one_process_because(config: pytest.Config, own: Own) -> str | None:
         is_wrapper = found.hookwrapper or getattr(found, "wrapper", False)
         if not is_wrapper and _package(found) not in ("_pytest", "nox_layers"):
             return f"{_place(found)} runs the tests in a loop of its own"
-    return None
+    return options.held_back if given(options, own) is None and not own.specs else None
 
 
 def size(
@@ -96,11 +129,11 @@ def _own_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def spawn_because(config: pytest.Config, options: Options, own: Own) -> str | None:
+def _spawn_because(config: pytest.Config, options: Options, own: Own) -> str | None:
     import xdist
 
-    if own.specs or own.dist == "each":
-        return "--tx was given" if own.specs else "--dist each was given"
+    if own.dist == "each":
+        return "--dist each was given"
     if sys.platform != "linux":
         return "forking is safe only on Linux"
     if not xdist.__version__.startswith("3."):
@@ -116,7 +149,8 @@ def spawn_because(config: pytest.Config, options: Options, own: Own) -> str | No
 def _hooks_obstacle(config: pytest.Config) -> str | None:
     for name in _NEEDS_EXECNET:
         for found in getattr(config.hook, name).get_hookimpls():
-            return f"{_place(found)} has a {name} hook"
+            if _package(found) not in ("xdist", "nox_layers"):
+                return f"{_place(found)} has a {name} hook"
     # Forks would each take down what was set up only once.
     hooks: dict[str, list[str]] = defaultdict(list)
     for names in (_STARTS, _ENDS):
@@ -126,8 +160,7 @@ def _hooks_obstacle(config: pytest.Config) -> str | None:
             for found in getattr(config.hook, name).get_hookimpls()
         }
         for place, (name, found) in impls.items():
-            package = _package(found)
-            if package not in ("_pytest", "nox_layers") and reads.watch.is_project(package, _file(found)):
+            if reads.watch.is_project(_package(found), _file(found)):
                 hooks[place].append(name)
     for place, found_names in hooks.items():
         if len(found_names) == 2:

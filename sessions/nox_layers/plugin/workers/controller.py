@@ -13,48 +13,11 @@ from xdist.dsession import DSession
 
 from nox_layers.plugin import process
 from nox_layers.plugin.workers import guards, neighbours
-from nox_layers.plugin.workers.choice import Own
-from nox_layers.plugin.workers.options import Facts, Options, output_file
+from nox_layers.plugin.workers.options import output_file
 from nox_layers.plugin.workers.scheduler import Scheduler
-from nox_layers.plugin.workers.units import Units, file_of
+from nox_layers.plugin.workers.units import file_of
 
 _LEAST_RESTARTS = 16
-
-
-def run(
-    session: pytest.Session,
-    units: Units,
-    estimates: list[float | None],
-    options: Options,
-    own: Own,
-    facts: Facts,
-) -> None:
-    config = session.config
-    config.option.dist = "load" if own.dist == "no" else own.dist
-    config.option.tx = own.specs or ["popen"] * facts.count
-    neighbours.become_controller(config)
-    controller: Controller
-    if facts.mode == "fork":
-        from nox_layers.plugin.workers.forked import ForkController
-
-        controller = ForkController(session, units, facts.random_seed or 0)
-    else:
-        from nox_layers.plugin.workers.spawned import SpawnController
-
-        controller = SpawnController(session, units)
-    facts.count = len(controller.nodemanager.specs)
-    scheduler = Scheduler(
-        units,
-        estimates,
-        facts.count,
-        splittable=None if facts.given else options.splittable,
-        keep_order=config.getoption("failedfirst", False) or config.getoption("newfirst", False),
-        repeatable=options.shuffle_seed is not None,
-    )
-    try:
-        controller.run(scheduler)
-    finally:
-        facts.split = sorted(scheduler.split)
 
 
 class Controller(DSession):  # type: ignore[misc]
@@ -63,10 +26,12 @@ class Controller(DSession):  # type: ignore[misc]
     # The session is well past these.
     pytest_sessionstart = pytest_collection = pytest_runtestloop = pytest_xdist_make_scheduler = None
 
-    def __init__(self, session: pytest.Session, units: Units) -> None:
+    def __init__(self, session: pytest.Session, specs: list[str], dist: str) -> None:
         assert process.settings
+        session.config.option.tx, session.config.option.dist = specs, "load" if dist == "no" else dist
+        neighbours.become_controller(session.config)
         super().__init__(session.config)
-        self._session, self._units, self._folder = session, units, process.settings.folder
+        self._session, self._folder = session, process.settings.folder
         self._stop = guards.Stop(session, self._folder)
         self.shouldstop: bool | str = False
         self._has_errors = False
@@ -84,14 +49,17 @@ class Controller(DSession):  # type: ignore[misc]
         """Wait for a worker's process. ``None`` for one on another machine."""
         raise NotImplementedError
 
-    def run(self, scheduler: Scheduler) -> None:
+    def start(self) -> None:
+        self._active_nodes.update(self.nodemanager.setup_nodes(self.queue.put))
+
+    def run(self, scheduler: Scheduler, ids: list[str]) -> None:
+        self._ids = ids
         self.sched = self.config.hook.pytest_xdist_make_scheduler(config=self.config, log=self.log)
         if self.sched is None and self.config.option.dist == "each":
             self.sched = DSession.pytest_xdist_make_scheduler(self, self.config, self.log)
         self.sched = self.sched or scheduler
         if self.config.option.maxworkerrestart is None:
             self._max_worker_restart = max(_LEAST_RESTARTS, 4 * len(self.nodemanager.specs))
-        self._active_nodes.update(self.nodemanager.setup_nodes(self.queue.put))
         while self._active_nodes:
             self.loop_once()
             if self.shouldstop and not self.shuttingdown:
@@ -134,8 +102,8 @@ class Controller(DSession):  # type: ignore[misc]
 
     def worker_collectionfinish(self, node: Any, ids: Sequence[str], **groups: Any) -> None:
         self._collected.add(node)
-        if ids is not self._units.ids:
-            ours, theirs = Counter(self._units.ids), Counter(ids)
+        if ids is not self._ids:
+            ours, theirs = Counter(self._ids), Counter(ids)
             # A remote worker does not pick the layer's tests, so it may have more.
             missing, extra = list(ours - theirs), list(theirs - ours) if node.gateway.spec.popen else []
             if missing or extra:

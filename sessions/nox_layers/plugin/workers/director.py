@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Generator
+from typing import TYPE_CHECKING
 
 import pytest
 
 from nox_layers.plugin import garbage, process
-from nox_layers.plugin.workers import boot, choice, guards, neighbours, reads, units
-from nox_layers.plugin.workers.options import PLUGIN, Facts, Options, output_file
+from nox_layers.plugin.workers import boot, choice, guards, holdings, neighbours, reads, units
+from nox_layers.plugin.workers.options import ASKED_ONCE, PLUGIN, Facts, Options, output_file
 from nox_layers.plugin.workers.timings import Timings
+
+if TYPE_CHECKING:
+    from nox_layers.plugin.workers.controller import Controller
 
 
 class Director:
@@ -23,11 +27,14 @@ class Director:
         self._own = choice.Own()
         self._timings = Timings(None)
         self._seconds: dict[str, float] = defaultdict(float)
+        self._controller: Controller | None = None
         reads.watch.watch_config(pytest.Config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         self._own = choice.Own.take(config)
+        if self._options.asked:
+            self._own.specs = []
         # Before 3.9, xdist would add a test's group to its id.
         config.option.loadgroup = False
         if self._options.last_failed is not None:
@@ -50,13 +57,22 @@ class Director:
             digest = units.digest(item.nodeid for item in items)
             self._facts.shard = {"index": index, "count": count, "total": len(items), "digest": digest}
             mine = units.shard(items, index, count)
-            config.pluginmanager.getplugin("nox-layers-picker").left["in other shards"] = len(items) - len(
-                mine
-            )
+            left = config.pluginmanager.getplugin("nox-layers-picker").left
+            left["in other shards"] = len(items) - len(mine)
             config.hook.pytest_deselected(items=[item for item in items if item not in mine])
             items[:] = [item for item in items if item in mine]
         if self._options.shuffle_seed is not None:
             units.shuffle(items, self._options.shuffle_seed)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        """If the last run had to spawn its workers, start them now, to collect alongside us."""
+        if process.name != process.MAIN:
+            return
+        self._timings = Timings(self._options.timings)
+        if count := choice.expected(session.config, self._options, self._own, self._timings.spawned):
+            with holdings.excused():
+                self._spawn(session, ["popen"] * count)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -65,27 +81,36 @@ class Director:
         if process.name != process.MAIN:
             self._guard(session)
             return None
-        option = session.config.option
-        will_run = not option.collectonly and (
-            not session.testsfailed or option.continue_on_collection_errors
-        )
-        if not will_run or not session.items:
-            self._facts.write(self._folder)
+        config, facts = session.config, self._facts
+        is_broken = session.testsfailed and not config.option.continue_on_collection_errors
+        if config.option.collectonly or is_broken or not session.items:
             return None
-        self._timings = Timings(self._options.timings)
         plan = units.Units(session.items, self._own.dist)
         estimates = self._timings.estimate(plan.ids)
-        self._choose(session.config, plan, estimates)
-        self._facts.write(self._folder)
-        self._announce(session.config)
-        if self._facts.mode == "one":
+        facts.given = choice.given(self._options, self._own) is not None or bool(self._own.specs)
+        facts.mode, facts.count, facts.reason = choice.choose(
+            config, self._options, self._own, plan, estimates
+        )
+        if facts.whole and self._options.spawn != ASKED_ONCE:
+            self._timings.spawned = facts.count if facts.mode == "spawn" else 0
+        if self._controller and facts.mode != "spawn":
+            facts.mode, facts.reason = "spawn", "the last run needed that, though the next will not"
+        if facts.mode == "spawn":
+            controller = self._controller or self._spawn(session, self._own.specs or ["popen"] * facts.count)
+            facts.count = len(controller.nodemanager.specs)
+        elif facts.mode == "fork":
+            seed = self._options.shuffle_seed
+            facts.random_seed = int.from_bytes(os.urandom(3), "big") if seed is None else seed
+        facts.write(self._folder)
+        self._announce(config)
+        if facts.mode == "one":
             self._guard(session)
             return None
 
-        from nox_layers.plugin.workers import controller, worker
+        from nox_layers.plugin.workers import worker
 
         try:
-            controller.run(session, plan, estimates, self._options, self._own, self._facts)
+            self._control(session, plan, estimates)
             return True
         except worker.Forked as forked:
             birth = forked.birth
@@ -95,35 +120,33 @@ class Director:
         me.run()
         return True
 
-    def _choose(self, config: pytest.Config, plan: units.Units, estimates: list[float | None]) -> None:
-        facts, options, own = self._facts, self._options, self._own
-        if options.asked:
-            own.specs = []
-        given = next(
-            (count for count in (options.asked, own.count, options.count) if count is not None), None
+    def _spawn(self, session: pytest.Session, specs: list[str]) -> Controller:
+        from nox_layers.plugin.workers.spawned import SpawnController
+
+        self._controller = SpawnController(session, specs, self._own.dist)
+        self._controller.start()
+        return self._controller
+
+    def _control(self, session: pytest.Session, plan: units.Units, estimates: list[float | None]) -> None:
+        from nox_layers.plugin.workers.forked import ForkController
+        from nox_layers.plugin.workers.scheduler import Scheduler
+
+        config, facts, options = session.config, self._facts, self._options
+        if self._controller is None:
+            self._controller = ForkController(session, facts.count, self._own.dist, facts.random_seed or 0)
+            self._controller.start()
+        scheduler = Scheduler(
+            plan,
+            estimates,
+            facts.count,
+            splittable=None if facts.given else options.splittable,
+            keep_order=config.getoption("failedfirst", False) or config.getoption("newfirst", False),
+            repeatable=options.shuffle_seed is not None,
         )
-        facts.given = given is not None or bool(own.specs)
-        facts.reason = choice.one_process_because(config, own) or (None if facts.given else options.held_back)
-        if facts.reason:
-            return
-        if own.specs:
-            facts.mode, facts.reason = "spawn", choice.spawn_because(config, options, own)
-            return
-        count, facts.reason = (
-            (given, None) if given is not None else choice.size(options, plan, estimates, spawn=False)
-        )
-        count = min(count, options.limit or count)
-        if count < 2:
-            return
-        obstacle = choice.spawn_because(config, options, own)
-        if obstacle and not facts.given:
-            worthwhile, facts.reason = choice.size(options, plan, estimates, spawn=True)
-            count = min(count, worthwhile)
-        if count > 1:
-            facts.mode, facts.count, facts.reason = "spawn" if obstacle else "fork", count, obstacle
-            if not obstacle:
-                seed = options.shuffle_seed
-                facts.random_seed = int.from_bytes(os.urandom(3), "big") if seed is None else seed
+        try:
+            self._controller.run(scheduler, plan.ids)
+        finally:
+            facts.split = sorted(scheduler.split)
 
     def _announce(self, config: pytest.Config) -> None:
         facts, terminal = self._facts, config.pluginmanager.getplugin("terminalreporter")
@@ -131,7 +154,7 @@ class Director:
             line = {
                 "one": "one process",
                 "fork": f"{facts.count} forked workers (random seed {facts.random_seed})",
-                "spawn": "spawned workers" if self._own.specs else f"{facts.count} spawned workers",
+                "spawn": f"{facts.count} spawned worker{'s' * (facts.count > 1)}",
             }[facts.mode]
             terminal.write_line(f"{line}: {facts.reason}" if facts.reason else line)
 

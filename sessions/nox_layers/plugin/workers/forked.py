@@ -17,7 +17,6 @@ from xdist.workermanage import NodeManager, WorkerController
 
 from nox_layers.plugin.workers import holdings
 from nox_layers.plugin.workers.controller import Controller
-from nox_layers.plugin.workers.units import Units
 from nox_layers.plugin.workers.wire import Wire
 from nox_layers.plugin.workers.worker import Birth, Forked
 
@@ -82,8 +81,8 @@ class _Forker(NodeManager):  # type: ignore[misc]
 
 
 class ForkController(Controller):
-    def __init__(self, session: pytest.Session, units: Units, seed: int) -> None:
-        super().__init__(session, units)
+    def __init__(self, session: pytest.Session, count: int, dist: str, seed: int) -> None:
+        super().__init__(session, ["popen"] * count, dist)
         self.nodemanager = _Forker(self.config, seed)
         self._items = session.items
         self._checked = time.monotonic()
@@ -112,6 +111,8 @@ class ForkController(Controller):
             for events in messages or ():
                 for name, *details in events:
                     getattr(self, f"_on_{name}")(node, *details)
+        if self.sched.tests_finished:
+            self.triggershutdown()
         if not self._released and all(node.is_idle for node in self._active_nodes):
             self._released = True
             for node in self._active_nodes:
@@ -121,7 +122,7 @@ class ForkController(Controller):
 
     def _on_ready(self, node: _Node) -> None:
         self.worker_workerready(node, node.workerinfo)
-        self.worker_collectionfinish(node, self._units.ids)
+        self.worker_collectionfinish(node, self._ids)
 
     def _on_logstart(self, node: _Node, nodeid: str, location: Any) -> None:
         self.worker_logstart(node, nodeid, location)
@@ -158,8 +159,8 @@ class ForkController(Controller):
         category = _category(module, name)
         self.worker_warning_recorded(warnings.WarningMessage(text, category, file, line), *where)
 
-    def _on_internal_error(self, node: _Node, text: str) -> None:
-        self.worker_internal_error(node, text)
+    def _on_error(self, node: _Node, text: str) -> None:
+        self.error(node, text)
 
     def _on_idle(self, node: _Node, why: str) -> None:
         node.is_idle = True

@@ -9,7 +9,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class OpenFile(NamedTuple):
@@ -51,20 +51,33 @@ def _children() -> set[str]:
     return set()
 
 
-class _Before(NamedTuple):
-    files: set[tuple[int, int]]
-    threads: set[int]
-    children: set[str]
+class _Held(NamedTuple):
+    files: set[Any]
+    threads: set[Any]
+    children: set[Any]
 
 
-_before = _Before(set(), set(), set())
+def _now() -> _Held:
+    return _Held({file.identity for file in _open_files()}, _threads(), _children())
+
+
+_before = _Held(set(), set(), set())
 
 
 def remember() -> None:
     """What the process holds now is ours, and made to be forked. A fork keeps its parent's answer."""
-    global _before
     if not _before.threads:
-        _before = _Before({file.identity for file in _open_files()}, _threads(), _children())
+        for known, found in zip(_before, _now(), strict=True):
+            known.update(found)
+
+
+@contextlib.contextmanager
+def excused() -> Iterator[None]:
+    """What the block opens or starts is ours too."""
+    earlier = _now()
+    yield
+    for known, old, new in zip(_before, earlier, _now(), strict=True):
+        known.update(new - old)
 
 
 def _new_files() -> list[OpenFile]:

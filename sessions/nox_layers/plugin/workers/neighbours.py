@@ -104,9 +104,15 @@ def become_worker(config: Any) -> None:
         manager.getplugin("_cov").pid = os.getpid()
         # coverage itself notices the fork, and starts a data file of its own.
         measuring.__class__ = sys.modules["pytest_cov.engine"].DistWorker
-        measuring.config, measuring.is_collocated, measuring.nodeid = config, True, config.workerinput["workerid"]
+        measuring.config, measuring.is_collocated, measuring.nodeid = (
+            config,
+            True,
+            config.workerinput["workerid"],
+        )
     if key := getattr(manager.getplugin("metadata"), "metadata_key", None):
         config.workeroutput["metadata"] = config.stash[key]
     if _rerun_server(config):
-        address = [config.workerinput[key] for key in ("sock_port", "statusdb_token") if key in config.workerinput]
+        address = [
+            config.workerinput[key] for key in ("sock_port", "statusdb_token") if key in config.workerinput
+        ]
         config.failures_db = sys.modules["pytest_rerunfailures"].ClientStatusDB(*address)

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 PLUGIN = "nox_layers.plugin.workers"
+ASKED_ONCE = "--spawn was given"
 _FACTS = "workers.json"
 
 
 @dataclass
 class Options:
-    """Other steps may set the first four, in ``launch.plugins[PLUGIN]``."""
+    """Other steps may set the first five, in ``launch.plugins[PLUGIN]``."""
 
     #: As if the layer's ``workers`` were this number.
     count: int | None = None
@@ -23,6 +24,8 @@ class Options:
     memory: int = 0
     #: Why workers must not be forked.
     spawn: str | None = None
+    #: Nothing narrows the layer. Only such a run earns trust.
+    whole: bool = True
 
     #: ``--workers``, which beats the project's own ``-n``.
     asked: int | None = None
@@ -32,8 +35,6 @@ class Options:
     free_memory: int | None = None
     #: The only files that may be split between workers; ``None`` for any that look safe.
     splittable: list[str] | None = None
-    #: No argument narrows the layer.
-    whole: bool = True
     shard: list[int] | None = None
     shuffle_seed: int | None = None
     test_timeout: float | None = None

@@ -31,6 +31,8 @@ class Reads:
         self._before: dict[str, str | None] = {}
         #: Who first made a temporary folder, where, and what was there before. Most are gone at once.
         self._made: tuple[str, str, set[str]] | None = None
+        #: Files whose code went through every variable, as settings libraries do.
+        self._listers: set[str] = set()
         self._watching = False
         self._config_type: Any = None
 
@@ -43,6 +45,17 @@ class Reads:
                     reads._note(key)
                 return plain.__getitem__(self, key)
 
+            def __iter__(self) -> Any:
+                if frame := _past_passing(sys._getframe(1)):
+                    reads._listers.add(frame.f_code.co_filename)
+                return plain.__iter__(self)
+
+        def getpid() -> int:
+            caller = sys._getframe(1)
+            if self.is_project(_package(caller), caller.f_code.co_filename):
+                self._note("the process id")
+            return self._getpid()
+
         # tempfile reads TMPDIR only once, and pytest is the first to ask.
         def gettempdir() -> Any:
             folder = self._gettempdir()
@@ -54,8 +67,8 @@ class Reads:
 
         self._root = process.settings.root if process.settings else os.getcwd()
         self._before = {name: os.environ.get(name) for name in process.per_worker_variables}
-        self._environ, self._gettempdir = plain, vars(tempfile)["_gettempdir"]
-        os.environ.__class__ = Environ
+        self._environ, self._getpid, self._gettempdir = os.environ, os.getpid, vars(tempfile)["_gettempdir"]
+        os.environ.__class__, os.getpid = Environ, getpid
         vars(tempfile)["_gettempdir"] = gettempdir
         self._watching = True
 
@@ -70,7 +83,7 @@ class Reads:
         if not self._watching:
             return
         self._watching = False
-        os.environ.__class__ = self._environ
+        self._environ.__class__, os.getpid = type(self._environ).__bases__[0], self._getpid
         vars(tempfile)["_gettempdir"] = self._gettempdir
         if self._config_type:
             del self._config_type.workerinput, self._config_type.workeroutput
@@ -82,6 +95,8 @@ class Reads:
 
     def is_project(self, module: str, file: str) -> bool:
         """The project's own code, also where it is installed from its wheel."""
+        if module in _HARMLESS:
+            return False
         if "site-packages" not in file and "dist-packages" not in file:
             return module not in sys.stdlib_module_names
         folders = (os.path.join(base, inner) for base in (self._root, os.getcwd()) for inner in ("", "src"))
@@ -102,18 +117,26 @@ class Reads:
 
     def _reader(self, frame: FrameType | None, what: str) -> FrameType | None:
         """The code that may keep the value, unless it is harmless."""
-        while frame and _package(frame) in _PASSING:
-            frame = frame.f_back
+        frame = _past_passing(frame)
         if frame is None or _package(frame) in _HARMLESS or _package(frame) in sys.stdlib_module_names:
             return None
         if not what.startswith(_FOLDERS):
             return frame
+        file = frame.f_code.co_filename
+        if file in self._listers and not self.is_project(_package(frame), file):
+            return None
         # A library that finds its own cache folder shares it between workers, as it does under xdist.
         while frame and _package(frame) not in _HARMLESS:
             if self.is_project(_package(frame), frame.f_code.co_filename):
                 return frame
             frame = None if frame.f_code.co_name == "<module>" else frame.f_back
         return None
+
+
+def _past_passing(frame: FrameType | None) -> FrameType | None:
+    while frame and _package(frame) in _PASSING:
+        frame = frame.f_back
+    return frame
 
 
 def _called_by(function: str) -> bool:

@@ -8,13 +8,13 @@ import os
 import subprocess
 from typing import Any
 
+import execnet
 import pytest
 from xdist.workermanage import NodeManager
 
 from nox_layers import protocol
-from nox_layers.plugin import process
+from nox_layers.plugin import isolation, process
 from nox_layers.plugin.workers.controller import Controller
-from nox_layers.plugin.workers.units import Units
 
 _OUR_PLUGIN = "nox_layers.plugin"
 _HAS_US = "import importlib.util; channel.send(importlib.util.find_spec('nox_layers') is not None)"
@@ -23,8 +23,8 @@ _GRACE = 30
 
 
 class SpawnController(Controller):
-    def __init__(self, session: pytest.Session, units: Units) -> None:
-        super().__init__(session, units)
+    def __init__(self, session: pytest.Session, specs: list[str], dist: str) -> None:
+        super().__init__(session, specs, dist)
         self.nodemanager = NodeManager(self.config)
         self._invocation = self.config.invocation_params
         self._gateways: list[Any] = []
@@ -37,6 +37,16 @@ class SpawnController(Controller):
             process.finding(
                 "workers", "tests on --tx workers ran without the layer's isolation, services and env"
             )
+
+    def start(self) -> None:
+        # The layer was pointed at these, so they are not somebody's development server.
+        isolation.allow(os.environ, *(spec.socket for spec in self.nodemanager.specs if spec.socket))
+        try:
+            super().start()
+        except (OSError, EOFError, execnet.HostNotFound) as error:
+            raise pytest.UsageError(
+                f"cannot start a worker: {error!r}; check any --tx that you gave"
+            ) from None
 
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
         """Called just before xdist sends this worker its program and arguments."""

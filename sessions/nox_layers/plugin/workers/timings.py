@@ -21,9 +21,12 @@ class Timings:
     def __init__(self, path: str | None) -> None:
         self._path = path
         self._files: dict[str, tuple[float | None, dict[str, float]]] = {}
+        #: How many workers the last whole run needed to spawn.
+        self.spawned = 0
         try:
             stored = json.loads(Path(path).read_bytes()) if path else {}
             if stored["version"] == _VERSION:
+                self.spawned = int(stored["spawned"])
                 self._files = {file: (mean, dict(slow)) for file, (mean, slow) in stored["files"].items()}
         except (OSError, ValueError, LookupError, TypeError):
             pass  # Only a cache.
@@ -44,7 +47,7 @@ class Timings:
         by_file: dict[str, dict[str, float]] = defaultdict(dict)
         for test, seconds in measured.items():
             file, _, name = test.partition("::")
-            by_file[file][name] = seconds + _OVERHEAD
+            by_file[file][name] = max(seconds, 0) + _OVERHEAD
         files = {} if whole else self._files
         for file, tests in by_file.items():
             mean, slow = files.get(file, (None, {}))
@@ -52,4 +55,5 @@ class Timings:
             slow |= {name: round(seconds, 4) for name, seconds in tests.items() if seconds >= _SLOW}
             quick = [seconds for seconds in tests.values() if seconds < _SLOW]
             files[file] = (round(sum(quick) / len(quick), 6) if quick else mean, slow)
-        write_atomically(Path(self._path), json.dumps({"version": _VERSION, "files": files}).encode())
+        stored = {"version": _VERSION, "spawned": self.spawned, "files": files}
+        write_atomically(Path(self._path), json.dumps(stored).encode())

@@ -16,6 +16,7 @@ from typing import Any
 
 import pytest
 
+from nox_layers.errors import UserError
 from nox_layers.plugin import process
 from nox_layers.plugin.workers import guards, holdings, neighbours
 from nox_layers.plugin.workers.options import output_file
@@ -167,8 +168,11 @@ class Worker:
         text = (str(warning_message.message), category.__module__, category.__qualname__)
         self._events.append(("warning", *text, *place, when, nodeid, location))
 
-    def pytest_internalerror(self, excrepr: object) -> None:
-        self._send("internal_error", str(excrepr))
+    def pytest_internalerror(self, excrepr: object, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        is_plain = isinstance(excinfo.value, UserError)
+        self._send(
+            "error", f"could not start: {excinfo.value}" if is_plain else f"had an internal error:\n{excrepr}"
+        )
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
