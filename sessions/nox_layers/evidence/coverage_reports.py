@@ -61,6 +61,7 @@ class CoverageReports:
         print(_with_layers(summary.pop("table"), summary["files"]), flush=True)
         missed, below = summary.pop("missed"), summary.pop("below_floor")
         record.details["coverage"] = summary
+        record.findings += [Finding("coverage", warning) for warning in summary.pop("warnings")]
         record.reason = (
             f"{summary['total']}% covered: {os.path.relpath(self._output / 'html' / 'index.html')}"
         )

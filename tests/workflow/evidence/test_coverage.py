@@ -40,12 +40,14 @@ SHOP = {
     "src/shop/omitted.py": "VALUE = 1\n",
     "src/shop/unused é.py": "VALUE = 1\n",
     "src/shop/cart.py": CART,
+    "src/shop/letter": "Dear {{ name }},",
     "src/shop/page.html": "<p>{{ total }}",
     "tests/unit/test_cart.py": """
         from shop import cart, omitted
 
         # As a template engine does.
-        exec(compile("1", cart.__file__.replace("cart.py", "page.html"), "exec"), {})
+        for name in ("page.html", "letter"):
+            exec(compile("1", cart.__file__.replace("cart.py", name), "exec"), {})
 
         def test_total():
             assert cart.total([1, 2]) == 3
@@ -121,6 +123,7 @@ def test_layers_workers_and_children_are_combined(project):
     [killed] = [
         finding["text"] for finding in run.layer("workflow")["findings"] if finding["kind"] == "coverage"
     ]
+    assert re.search(r"coverage: Couldn't parse .*letter", run.stderr), run
     assert "# kill" in killed and "below the 99%" in run.stderr
     output = project.root / ".nox/layers"
     xml = ElementTree.parse(output / "coverage/coverage.xml")

@@ -48,6 +48,8 @@ class Reports:
         include = self._listed("report:include") or ([] if source else self._listed("run:include"))
         cov.set_option("report:include", _absolute(include))
         cov.set_option("report:omit", _absolute(self._listed("report:omit") + self._listed("run:omit")))
+        # As under pytest-cov: a template can pass for Python. Each such file is named in the summary.
+        cov.set_option("report:ignore_errors", True)
         cov.set_option("run:source", None)
         cov.set_option("run:relative_files", False)
         self._aliases = PathAliases()
@@ -211,13 +213,16 @@ def main() -> None:
     import_coverage(options["side"])
     from coverage.exceptions import ConfigError, CoverageException
 
-    warnings.formatwarning = lambda message, *place, **more: f"coverage: {message}\n"
+    said: dict[str, None] = {}
+    warnings.showwarning = lambda message, *place, **more: said.setdefault(
+        str(message).partition("; see ")[0]
+    )
     try:
         reports = Reports(options)
         reports.read_ahead()
         question = json.loads(sys.stdin.readline())
         reports.combine(question["inputs"])
-        summary = reports.write(question["changed"])
+        summary = reports.write(question["changed"]) | {"warnings": list(said)}
     except (ConfigError, CoverageException, UserError, ImportError, OSError) as error:
         summary = {"error": str(error)}
     print(json.dumps(summary), file=answer, flush=True)
