@@ -11,7 +11,6 @@ UNSAFE = {
     "app.db open": "import sqlite3\ndb = sqlite3.connect('app.db')\ndb.execute('pragma user_version')",
     "conftest.py:4 read HOME": "import pathlib\nCACHE = pathlib.Path.home() / 'cache'",
     "read TMPDIR": "import tempfile\nFOLDER = tempfile.mkdtemp()",
-    "the process id": "DATABASE = f'test_{os.getpid()}'",
     "config.workerinput": "def pytest_configure(config): hasattr(config, 'workerinput')",
     "pairs pytest_sessionstart": "def pytest_sessionstart(): pass\ndef pytest_unconfigure(): pass",
 }

@@ -50,12 +50,6 @@ class Reads:
                     reads._listers.add(frame.f_code.co_filename)
                 return plain.__iter__(self)
 
-        def getpid() -> int:
-            caller = sys._getframe(1)
-            if self.is_project(_package(caller), caller.f_code.co_filename):
-                self._note("the process id")
-            return self._getpid()
-
         # tempfile reads TMPDIR only once, and pytest is the first to ask.
         def gettempdir() -> Any:
             folder = self._gettempdir()
@@ -67,8 +61,8 @@ class Reads:
 
         self._root = process.settings.root if process.settings else os.getcwd()
         self._before = {name: os.environ.get(name) for name in process.per_worker_variables}
-        self._environ, self._getpid, self._gettempdir = os.environ, os.getpid, vars(tempfile)["_gettempdir"]
-        os.environ.__class__, os.getpid = Environ, getpid
+        self._environ, self._gettempdir = os.environ, vars(tempfile)["_gettempdir"]
+        os.environ.__class__ = Environ
         vars(tempfile)["_gettempdir"] = gettempdir
         self._watching = True
 
@@ -83,7 +77,7 @@ class Reads:
         if not self._watching:
             return
         self._watching = False
-        self._environ.__class__, os.getpid = type(self._environ).__bases__[0], self._getpid
+        self._environ.__class__ = type(self._environ).__bases__[0]
         vars(tempfile)["_gettempdir"] = self._gettempdir
         if self._config_type:
             del self._config_type.workerinput, self._config_type.workeroutput
