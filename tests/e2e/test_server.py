@@ -289,3 +289,25 @@ def test_code_that_only_the_server_or_the_seed_runs_is_covered_and_traced(projec
         assert project.nox("-s", "changed").statuses["api"] == "unaffected"
         run = project.write(wrong).nox("-s", "changed")
         assert run.layer("api")["counts"]["failed"] == 2, run
+
+
+def test_sqlite_is_migrated_before_the_seed_and_shared_with_the_fixtures(project):
+    keys = """
+        workers = 1
+        serve = ["python", "app.py"]
+        migrate = ["python", "sql.py", "CREATE TABLE notes (text)"]
+        seed = ["python", "sql.py", "INSERT INTO notes VALUES ('seeded')"]
+        db-path-env = "NOTES"
+    """
+    sql = "import os, sqlite3, sys\nsqlite3.connect(os.environ['NOTES']).executescript(sys.argv[1])"
+    tests = """
+        import pytest
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_it(get, db, db_path, turn):
+            assert get()["env"]["NOTES"] == str(db_path)
+            assert [row["text"] for row in db.execute("SELECT text FROM notes")] == ["seeded"]
+            db.executescript("DROP TABLE notes")
+    """
+    run = served(project, keys, tests).write({"sql.py": sql}).nox("-s", "api")
+    assert run.code == 0, run

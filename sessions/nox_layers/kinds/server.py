@@ -139,7 +139,8 @@ def _around_command(launch: Launch, proceed: Proceed, options: AppOptions) -> Re
 
     log = launch.folder / "server.log"
     with closing(App(options)) as app:
-        launch.placeholders |= app.placeholders
+        # A {db_path} that is already there has been migrated.
+        launch.placeholders = app.placeholders | launch.placeholders
         launch.env["APP_URL"] = app.url
         allow(launch.env, *app.addresses)
         app.boot(log, launch.process_env(), launch.placeholders)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from nox_layers import protocol
-from nox_layers.plugin import isolation, process
+from nox_layers.errors import UserError
+from nox_layers.plugin import isolation, process, sqlite
 from nox_layers.services.app import App, AppOptions
 from nox_layers.services.app_sqlite import SqliteFile
 
@@ -98,6 +99,9 @@ class AppServer:
 
             def start() -> None:
                 try:
+                    if problem := sqlite.options().problem:
+                        raise UserError(problem)
+                    sqlite.copy_migrated(self.db_path)
                     self.app.boot(log, self._env, process.placeholders)
                     booted.set_result(None)
                 except BaseException as error:
