@@ -10,10 +10,18 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from nox_layers.plugin.isolation import hosts, policy
+from nox_layers.plugin.isolation import databases, hosts, policy
 from nox_layers.plugin.isolation.sockets import check_address, check_name_info, checked
 
-_LIBPQ_KEYS = {"host": "PGHOST", "hostaddr": "PGHOSTADDR", "port": "PGPORT", "service": "PGSERVICE"}
+_LIBPQ_KEYS = {
+    "host": "PGHOST",
+    "hostaddr": "PGHOSTADDR",
+    "port": "PGPORT",
+    "service": "PGSERVICE",
+    "dbname": "PGDATABASE",
+    "user": "PGUSER",
+    "options": "PGOPTIONS",
+}
 # Which of these a libpq looks in was fixed when it was built.
 _LIBPQ_DEFAULT_HOSTS = ["localhost"] if sys.platform == "win32" else ["/var/run/postgresql", "/tmp"]
 
@@ -45,6 +53,7 @@ def check_libpq(given: Mapping[str, Any]) -> None:
         port = ports[min(index, len(ports) - 1)].strip() or "5432"
         if not port.isdecimal():
             continue
+        databases.check_libpq(name or address, int(port), keys)
         if address and name and policy.listed().has(hosts.plain(name), int(port)):
             continue
         for host in [address or name] if address or name else _LIBPQ_DEFAULT_HOSTS:

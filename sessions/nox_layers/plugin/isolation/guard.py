@@ -35,6 +35,7 @@ _PATCHES = {
     "psycopg.connection": ("clients", "patch_psycopg"),
     "psycopg.connection_async": ("clients", "patch_psycopg"),
     "psycopg2": ("clients", "patch_psycopg2"),
+    "asyncpg.connect_utils": ("databases", "patch_asyncpg"),
     "uvloop": ("clients", "patch_uvloop"),
     "curl_cffi.curl": ("clients", "patch_curl"),
     **dict.fromkeys(UNGUARDED, ("clients", "report_unguarded")),
