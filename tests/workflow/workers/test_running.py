@@ -50,11 +50,12 @@ def test_workers_look_like_xdists_and_keep_its_rules(suite, two):
         @pytest.mark.serial
         def test_serial(): time.sleep(0.2)
 
-        def test_fails(record_property):
-            record_property("answer", 42)
+        def test_fails(record_property, record_testsuite_property):
+            record_property("answer", __import__("decimal").Decimal(42))
+            record_testsuite_property("origin", "here")
             print("printed by test_fails")
             logging.getLogger("app").error("logged by test_fails")
-            assert [1] == [2]
+            assert [1] == [2], "\\udcff"
         """,
         test_b="""
         import random
@@ -108,6 +109,11 @@ def test_workers_look_like_xdists_and_keep_its_rules(suite, two):
         for case in ElementTree.parse(suite.project.root / "junit.xml").iter("testcase")
     }
     assert len(cases) == 16 and cases["test_fails"].find("properties/property").get("value") == "42"
+
+    assert (
+        "--spawn" in two
+        or "origin" in (suite.project.root / "junit.xml").read_text().partition("<testcase")[0]
+    )
 
     again = suite.run(*two, "--lf")
     assert suite.counts(again) == {"failed": 2}, again
@@ -214,3 +220,6 @@ def test_remote_workers_pass_through(suite, tmp_path):
             server.kill()
     assert run.code == 0 and suite.counts(run) == {"passed": 4}, run
     assert suite.processes("ran") == {server.pid}
+
+    gone = suite.run("--dist", "load", "--tx", spec)
+    assert gone.layer("unit")["status"] == "failed" and "--tx" in gone.layer("unit")["reason"], gone

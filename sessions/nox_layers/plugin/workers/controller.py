@@ -79,7 +79,7 @@ class Controller(DSession):  # type: ignore[misc]
 
     def error(self, node: Any, text: str) -> None:
         """A fault outside any test. It fails the run, and no further test starts."""
-        where = f"worker {node.gateway.id}"
+        where = f"worker {node.gateway.id}" if node else "worker start-up"
         if not self._has_errors:
             self.config.pluginmanager.getplugin("nox-layers-recorder").write(
                 "error", where, f"{where} {text}"
@@ -127,6 +127,7 @@ class Controller(DSession):  # type: ignore[misc]
         self._active_nodes.remove(node)
         self._finished.append(node)
         output = node.workeroutput
+        neighbours.take_output(self.config, output)
         unfinished = node in self.sched.nodes and self.sched.remove_node(node)
         if node not in self._collected:
             self.error(node, f"ended before it had collected{self._output(node)}")

@@ -80,6 +80,7 @@ class Director:
         garbage.resume()
         if process.name != process.MAIN:
             self._guard(session)
+            session.config.pluginmanager.register(guards.Sendable())
             return None
         config, facts = session.config, self._facts
         is_broken = session.testsfailed and not config.option.continue_on_collection_errors

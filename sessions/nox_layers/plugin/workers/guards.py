@@ -10,11 +10,13 @@ import traceback
 from collections.abc import Generator
 from os import fstat, getpid, write  # Bound now, because tests patch ``os``.
 from types import FrameType
+from typing import Any
 
 import pytest
 
 from nox_layers.plugin import process
 from nox_layers.plugin.workers.options import output_file
+from nox_layers.plugin.workers.wire import plain
 
 #: Seconds that a test past its timeout has to give way, before its process is ended.
 _GRACE = 5
@@ -83,6 +85,16 @@ class Stop:
             if report.failed and not hasattr(report, "wasxfail"):
                 self.count_failure()
             self._heed()
+
+
+class Sendable:
+    """In a spawned worker, keeps a report from crashing it with a value that execnet cannot send."""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_report_to_serializable(self, report: pytest.TestReport) -> Generator[None, Any, None]:
+        outcome = yield
+        if report.longrepr or report.sections or getattr(report, "user_properties", None):
+            outcome.force_result(plain(outcome.get_result()))
 
 
 class Timeout:

@@ -69,6 +69,18 @@ def _coverage(config: pytest.Config) -> Any:
     return getattr(config.pluginmanager.getplugin("_cov"), "cov_controller", None)
 
 
+def _junit(config: pytest.Config) -> Any:
+    key = getattr(sys.modules.get("_pytest.junitxml"), "xml_key", None)
+    return config.stash.get(key, None) if key else None
+
+
+def take_output(config: pytest.Config, output: dict[str, Any]) -> None:
+    """In the main process, from a worker that has finished."""
+    if junit := _junit(config):
+        known = junit.global_properties
+        known += [pair for pair in output.get("junit_properties", ()) if pair not in known]
+
+
 def _rerun_server(config: pytest.Config) -> Any:
     """pytest-rerunfailures counts reruns in the main process, behind a socket that it opens in any run."""
     database = getattr(config, "failures_db", None)
@@ -99,6 +111,8 @@ def become_worker(config: Any) -> None:
     for name, plugin in manager.list_name_plugin():
         if name in _MAIN_ONLY or type(plugin).__module__.startswith(_WRITE_ONE_FILE):
             silence(config, plugin)
+    if junit := _junit(config):
+        config.workeroutput["junit_properties"] = junit.global_properties = []
     if measuring := _coverage(config):
         # Before version 7, it would take each test for one that pytest-forked runs.
         manager.getplugin("_cov").pid = os.getpid()

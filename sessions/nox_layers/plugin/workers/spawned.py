@@ -44,9 +44,8 @@ class SpawnController(Controller):
         try:
             super().start()
         except (OSError, EOFError, execnet.HostNotFound) as error:
-            raise pytest.UsageError(
-                f"cannot start a worker: {error!r}; check any --tx that you gave"
-            ) from None
+            self.error(None, f"failed with {error!r}: check any --tx that you gave")
+            raise self._session.Failed from None
 
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
         """Called just before xdist sends this worker its program and arguments."""

@@ -7,7 +7,7 @@ from marshal import dumps, loads
 from os import read, write  # Bound now, because tests patch ``os``.
 from typing import Any
 
-_PLAIN = {str, bytes, int, float, bool, type(None)}
+_PLAIN = {bytes, int, float, bool, type(None)}
 
 
 class Wire:
@@ -50,11 +50,12 @@ class Wire:
 
 def plain(value: Any) -> Any:
     """``value`` in built-in types. Anything else becomes its text, which is how reports show it."""
-    if type(value) in _PLAIN:
+    if type(value) in _PLAIN or (type(value) is str and value.isascii()):
         return value
     if isinstance(value, dict):
         return {plain(key): plain(each) for key, each in value.items()}
     for kind in (list, tuple, set, frozenset):
         if isinstance(value, kind):
             return kind(plain(each) for each in value)
-    return str(value)
+    # execnet refuses lone surrogates, such as those of an undecodable file name.
+    return str(value).encode(errors="backslashreplace").decode()

@@ -47,7 +47,7 @@ class Worker:
         self._report_size = birth.report_size
         self._events: list[tuple[Any, ...]] = []
         self._queue: deque[int | None] = deque()
-        self._shows_starts = self._config.option.verbose > 0
+        self._shows_starts = self._config.getoption("verbose", 0) > 0
         name = birth.workerinput["workerid"]
         self._take_own_output(output_file(process.settings.folder, name))
         holdings.unshare_positions()
