@@ -57,8 +57,10 @@ def trace_misses(groups: Groups) -> Iterator[str]:
             facts = filter(None, (store.facts[number] for number in numbers))
             used.setdefault(name, set()).update(
                 path
-                for kind, path, _, _ in facts
-                if kind in ("function", "file") or (kind == "module" and not path.endswith("__init__.py"))
+                for kind, path, guessed, _ in facts
+                if kind == "function"
+                or (kind == "file" and not guessed)
+                or (kind == "module" and not path.endswith("__init__.py"))
             )
     for group in groups.project.groups:
         sources, tests = set(groups.sources(group)), set(groups.tests(group))

@@ -1,5 +1,6 @@
 """Adds one run's traces to the store. What the run did not finish stays as it was."""
 
+import functools
 import os
 import re
 import tempfile
@@ -15,6 +16,8 @@ from nox_layers.impact.selection import Selection
 from nox_layers.impact.store import Fact, File, Store, pack, unpack
 from nox_layers.plugin.tracing.places import BROWSER, TO_FILL, UNSETTLED, changed_since
 
+#: The name in the fact of a file that no one was seen to read.
+_GUESSED = "guessed"
 _BUILT = re.compile(r"(^|/)(dist|build|out|target)/")
 
 
@@ -63,10 +66,13 @@ class Merger:
         #: A fact that still holds is used again, and gains the new links.
         self._numbers = {fact: n for n, fact in enumerate(store.facts) if fact and n not in self._stale}
         self._free = [number for number, fact in enumerate(store.facts) if fact is None]
-        self._moved = {path for path in files if changed_since(os.path.join(present.root, path), run.started)}
+        self._moved = set(filter(self._has_moved, files))
         #: The tests that this run passed, by file.
         self.passed: list[tuple[str, str]] = []
         self.has_failures = False
+
+    def _has_moved(self, path: str) -> bool:
+        return changed_since(os.path.join(self._present.root, path), self._run.started)
 
     def _open_trees(self, traces: Traces) -> None:
         """A program that we cannot see into may use any file and any variable."""
@@ -84,7 +90,24 @@ class Merger:
                 links.append(number(("tree", ".", SOURCES if name == BROWSER else WHOLE, TO_FILL)))
                 links.append(number(("environment", "", "", TO_FILL)))
             elif kind == "tree":
-                links += [number(("file", file, "tree", TO_FILL)) for file in self._present.files(path, name)]
+                links += [
+                    number(("file", file, _GUESSED, TO_FILL)) for file in self._present.files(path, name)
+                ]
+            elif kind == "mention":
+                # One that changed during the run is what the test writes.
+                files = (file for file in self._unread.get(name, ()) if not self._has_moved(file))
+                links += [number(("file", file, _GUESSED, TO_FILL)) for file in files]
+
+    @functools.cached_property
+    def _unread(self) -> dict[str, list[str]]:
+        """By name, the files that Python never opened. Code that mentions one may hand it to a C library."""
+        facts = [*self._store.facts, *(fact for traces in self._run.traces for fact in traces.facts)]
+        read = {fact[1] for fact in facts if fact and fact[0] == "file" and not fact[2]}
+        found: dict[str, list[str]] = {}
+        for path in self._present.files(".", SOURCES):
+            if path not in read:
+                found.setdefault(path.rpartition("/")[2], []).append(path)
+        return found
 
     def _settle(self, fact: Fact) -> Fact | None:
         """With the digest that the test saw. ``None`` if the run made it, and it is no input."""
@@ -103,7 +126,6 @@ class Merger:
                 and not self._is_output(fact)
             ):
                 now = UNSETTLED
-            name = ""
         elif kind == "tree" and any(
             content and content != present.hashes.get(file) and not os.path.exists(present.root / file)
             for file, content in before.hashes.items()
@@ -123,22 +145,19 @@ class Merger:
 
     def _is_output(self, fact: Fact) -> bool:
         """Whether a file that changed during the run was, by all signs, written by the run."""
-        return bool(_BUILT.search(fact[1])) or fact[1] in self._ignored()
+        return fact[2] == _GUESSED and bool(_BUILT.search(fact[1]) or fact[1].startswith(self._ignored))
 
-    def _ignored(self) -> set[str]:
+    @functools.cached_property
+    def _ignored(self) -> tuple[str, ...]:
+        """What git ignores, less what people keep there and edit."""
         from nox_layers.impact import git, test_repository
 
-        if not hasattr(self, "_ignored_paths"):
-            try:
-                args = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"]
-                listed = git.names(self._present.root, *args)
-            except git.GitError:
-                listed = []
-            ignored = tuple(
-                name for name in listed if name != f"{test_repository.FOLDER}/" and ".env" not in name
-            )
-            self._ignored_paths = {path for path in self._moved if path.startswith(ignored)}
-        return self._ignored_paths
+        try:
+            args = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"]
+            listed = git.names(self._present.root, *args)
+        except git.GitError:
+            return ()
+        return tuple(name for name in listed if name != f"{test_repository.FOLDER}/" and ".env" not in name)
 
     def _add(self, traces: Traces) -> list[int]:
         """The store's number for each fact; -1 for one that is left out."""

@@ -58,7 +58,7 @@ class Memory:
         layer = self._launch.layer
         uses = Uses(str(present.root), present.outlines, self._started)
         uses.use_log(str(self._folder / ROOT_LOG))
-        uses.close_children()
+        uses.finish()
         uses.shared.update(setup.shared_facts(layer, present, record.details.get("inputs")))
         if not layer.runs_pytest:
             uses.shared.add(uses.walk)

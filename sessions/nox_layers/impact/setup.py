@@ -34,12 +34,14 @@ _HARMLESS_WITH_VALUE = {
     "-n",
 }
 _HARMLESS = re.compile(
-    r"-[qvxl]+|-r\w+|-n\w+|--(tb|maxfail|durations|color|junit-?xml)=.*"
+    r"-[qvxsl]+|-r\w+|-n\w+|--(tb|maxfail|durations|color|junit-?xml)=.*"
     r"|--(quiet|verbose|exitfirst|showlocals|ff|failed-first|nf|no-header|no-summary|disable-warnings|pdb|co)"
     r"|--collect-only"
 )
 #: Our own, by their argparse ``dest``.
-HARMLESS_OPTIONS = frozenset({"base", "dry_run", "watch", "workers", "spawn", "shard", "headed", "open"})
+HARMLESS_OPTIONS = frozenset(
+    {"base", "dry_run", "watch", "workers", "spawn", "shard", "shuffle_seed", "headed"}
+)
 
 _MANIFEST = re.compile(
     r"package(-lock)?\.json|.*\.lock|.*-lock\.yaml|pnpm-workspace\.yaml|tsconfig.*\.json|go\.(mod|sum|work)"
@@ -54,6 +56,7 @@ def split_arguments(args: list[str], folder: Path) -> tuple[list[str], bool]:
     weighty: list[str] = []
     is_filtered, after_unknown, words = False, False, iter(args)
     for word in words:
+        word = re.sub("^-[qvxsl]+(?=[km])", "-", word)
         if word in _FILTERS_WITH_VALUE | _HARMLESS_WITH_VALUE:
             next(words, None)
         is_path = not word.startswith("-") and os.path.exists(folder / word.partition("::")[0])

@@ -63,6 +63,9 @@ class Changed(Step):
         }
         present = Present(project.root, launch.cache, dict(launch.env), digests)
         store, problem = stored.load(launch.cache / STORE)
+        if request.options.get("shard"):
+            # Each shard must split the same tests, whatever its own machine has seen.
+            store = stored.Store()
         selection = select(store, present, self._difference)
         if problem:
             selection.search = problem

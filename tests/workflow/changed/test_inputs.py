@@ -41,6 +41,9 @@ FILES = {
                 return None
             return app_extras
 
+        def in_c():
+            return str(DATA / "shape.bin")
+
         def in_thread():
             return "thread"
 
@@ -198,6 +201,16 @@ FILES = {
         PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader("data"), auto_reload=False)
     """,
     "data/rates.json": '{"rate": 3}',
+    "app/fast.py": """
+        def jit(function):
+            return lambda: "translated"
+
+        @jit
+        def compiled():
+            return "compiled"
+    """,
+    "app/spare.py": "",
+    "data/shape.bin": "1",
     "data/page.html": "page",
     "data/unread.json": "{}",
     "data/steps/1.sql": "",
@@ -221,6 +234,7 @@ FILES = {
             assert importlib.import_module("app." + "by_name").LEVEL == 1
     """,
     "tests/test_plain.py": """
+        import importlib.util
         import multiprocessing
         import os
         import sys
@@ -228,7 +242,7 @@ FILES = {
 
         import pytest
 
-        from app import plain
+        from app import fast, plain
 
         def test_calls_helper():
             plain.helper()
@@ -254,6 +268,10 @@ FILES = {
         def test_own_files(tmp_path):
             (tmp_path / "note").write_text(os.path.expanduser("~"))
             assert (tmp_path / "note").read_text()
+
+        def test_unseen():
+            assert fast.compiled() and plain.in_c()
+            assert importlib.util.find_spec("app.spare")
 
         def test_thread():
             thread = threading.Thread(target=plain.in_thread)
@@ -346,6 +364,7 @@ TRAPS = [line[4:-3] for line in FILES["app/work.py"].splitlines() if line.starts
 PLAIN = {
     *"test_calls_helper test_checks_helper test_file test_listing test_absent test_variable".split(),  # noqa: SIM905
     *"test_optional test_own_files test_thread test_fork test_sets_up test_reuses test_brief".split(),  # noqa: SIM905
+    "test_unseen",
     "test_word[one]",
     "guide.txt",
 }
@@ -358,7 +377,7 @@ def recorded(new_project):
     temporary = project.root.parent / "temporary"
     temporary.mkdir()
     project.env["TMPDIR"] = str(temporary)
-    assert len(project.ran("--workers", "1")) == 24
+    assert len(project.ran("--workers", "1")) == 25
     return project
 
 
@@ -398,6 +417,8 @@ def test_nothing_is_selected_and_pytest_does_not_start(recorded):
         ("data/rates.json", "", None, {"test_file"}, "data/rates.json was deleted"),
         ("data/steps/2.sql", None, "", {"test_listing"}, "the listing of data/steps/"),
         ("data/override.json", None, "{}", {"test_absent"}, "data/override.json was added"),
+        ("data/shape.bin", "1", "2", {"test_unseen"}, "data/shape.bin changed"),
+        ("app/spare.py", "", None, {"test_unseen"}, "app/spare.py was deleted"),
         ("data/unread.json", "{}", "[]", set(), ""),
         ("tests/guide.txt", "5", "6", {"guide.txt"}, "tests/guide.txt changed"),
         ("tests/test_plain.py", "rate() == 3", "rate() == 4", {"test_file"}, "test_file changed"),
@@ -417,6 +438,7 @@ def test_an_edit_selects_its_users_and_no_others(recorded, file, old, new, tests
     [
         *(("app/work.py", f"'{name}'", "None", "test_checks") for name in TRAPS),
         ("data/page.html", "page", "leaf", "test_checks"),
+        ("app/fast.py", '"compiled"', "0", "test_unseen"),
         ("app_extras.py", None, "", "test_optional"),
         ("tests/conftest.py", None, "", "test_file"),
         ("pytest.ini", "= error", "= ignore", "test_file"),
@@ -448,7 +470,7 @@ def test_line_endings_and_a_byte_order_mark_are_no_change(recorded):
 )
 def test_workers_record_the_same(project, args):
     project.write(FILES)
-    assert len(project.ran(*args)) == 24
+    assert len(project.ran(*args)) == 25
     assert project.selected() == {}
     project.edit("app/cli.py", "hello", "bye")
     project.edit("app/plain.py", "1 + step", "2 + step")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import inspect
 import sys
 import weakref
 from collections.abc import Iterator
@@ -180,7 +181,7 @@ class Collector:
         """Objects that are still alive served tests that never saw their lazy attributes being filled."""
         self._forget_dead()
         if not all(bag <= owner for _, bag in self._objects.values()):
-            gc.collect()
+            inspect.unwrap(gc.collect)()  # The wrapper would also visit all that collection froze.
             self._forget_dead()
         for _, bag in self._objects.values():
             owner.update(bag)

@@ -19,6 +19,8 @@ LAZY = "lazy"
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 CACHING = re.compile(r"cache|memo(?!ry)|lazy|once|singleton|reify", re.IGNORECASE)
+#: Such a function is translated, and never runs as Python.
+COMPILING = re.compile(r"jit|vectorize|cfunc|stencil|kernel|numba|torch\.compile|tf\.function")
 _MUTATING = re.compile(
     r"(append|extend|add|insert|update|setdefault|put|push|store|save|remember|register"
     r"|get_or_set|__setitem__|__setattr__)(left|item|_\w+)?|set_\w+"
@@ -59,6 +61,10 @@ def chain(node: ast.expr) -> list[str]:
     return []
 
 
+def called_names(decorators: list[ast.expr]) -> str:
+    return " ".join(".".join(chain(getattr(each, "func", each))) for each in decorators)
+
+
 def targets(node: ast.stmt) -> Iterator[ast.expr]:
     """What a statement assigns to."""
     match node:
@@ -86,7 +92,7 @@ class Scope:
         positional = [argument.arg for argument in (*node.args.posonlyargs, *node.args.args)]
         self._parameters = {*positional, *(a.arg for a in node.args.kwonlyargs)}
         self._parameters |= {a.arg for a in (node.args.vararg, node.args.kwarg) if a}
-        self._decorators = " ".join(".".join(chain(getattr(d, "func", d))) for d in node.decorator_list)
+        self._decorators = called_names(node.decorator_list)
         self._self = (
             positional[0] if is_method and positional and "staticmethod" not in self._decorators else None
         )
@@ -258,6 +264,7 @@ class Module:
         self.imported: set[str] = set()
         #: Functions wrapped as in ``load = cache(_load)``.
         self.cached: set[str] = set()
+        self.compiled: set[str] = set()
         #: Functions that hand out one of the module's own variables.
         self.getters: set[str] = set()
         #: Class attributes such as ``seen = {}``, which every instance shares.
@@ -268,8 +275,9 @@ class Module:
                 case ast.Import(names):
                     self.imported.update(name.asname or name.name.partition(".")[0] for name in names)
                 case ast.Assign(value=ast.Call(func, args)) | ast.AnnAssign(value=ast.Call(func, args)):
-                    if CACHING.search(".".join(chain(getattr(func, "func", func)))):
-                        self.cached.update(name for argument in args for name in chain(argument)[-1:])
+                    wrapped = [name for argument in args for name in chain(argument)[-1:]]
+                    self.cached.update(wrapped if CACHING.search(called_names([func])) else ())
+                    self.compiled.update(wrapped if COMPILING.search(called_names([func])) else ())
                 case ast.FunctionDef(name, body=[*_, ast.Return(ast.Name(returned))]) if (
                     returned in variables
                 ):

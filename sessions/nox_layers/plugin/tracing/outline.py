@@ -27,9 +27,8 @@ VERSION = 1
 ANY_MODULE = "*"
 
 _DOTTED = re.compile(r"""["']([A-Za-z_]\w*(?:\.\w+)+|[A-Za-z_]\w*(?=:\w))[:\w.]*["']""")
-_DYNAMIC = re.compile(
-    r"__import__|sys\.modules|\bexec\(|\beval\(|doctest\.|pickle\.load|import_string|importorskip\([^'\"]"
-)
+_FILE_NAME = re.compile(r"""["'/]([\w-][\w.-]*\.(?!py["'])[A-Za-z]\w{0,7})["']""")
+_DYNAMIC = ("__import__", "sys.modules", "exec(", " eval(", "doctest.", "pickle.load", "import_string")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests\.py")
 
 
@@ -46,7 +45,7 @@ class Outline(NamedTuple):
     digest: str
     #: Of the statements that change other modules on import; empty if there are none.
     effects: str
-    #: A relative import keeps its dots.
+    #: A relative import keeps its dots. A name after ``/`` is of a file that the text mentions.
     imports: list[str]
     #: Not those inside other functions, which count as their text. In the order of their lines.
     functions: list[Function]
@@ -152,7 +151,10 @@ class _Reader:
         # A docstring is read without a call, as by a command's --help.
         body = node.body[1:] if ast.get_docstring(node, clean=False) is not None else node.body
         text = self._text(body[0], body[-1]) if body else ""
-        if body:
+        is_compiled = node.name in self._module.compiled or keepers.COMPILING.search(
+            keepers.called_names(node.decorator_list)
+        )
+        if body and not is_compiled:
             first, last = _first_line(body[0]) - 1, node.end_lineno or 0
             shares_a_line = self._lines[first].encode()[: body[0].col_offset].strip(b" \t\f@")
             first += bool(shares_a_line)
@@ -203,8 +205,8 @@ def _all_statements(body: list[ast.stmt]) -> Iterable[ast.stmt]:
 
 def _imports(nodes: Iterable[ast.stmt], text: str) -> list[str]:
     """The modules that code may use. A string counts if it could be one's name, as in ``patch("a.b")``."""
-    found = set(_DOTTED.findall(text))
-    if _DYNAMIC.search(text):
+    found = {*_DOTTED.findall(text), *(f"/{name}" for name in _FILE_NAME.findall(text))}
+    if any(word in text for word in _DYNAMIC):
         found.add(ANY_MODULE)
     for node in nodes:
         if isinstance(node, ast.Import):

@@ -216,6 +216,8 @@ class Probes:
                 folders[this.path] = self._watcher.places.name(this.path)
             if (folder := folders[this.path]) and (spec is None or spec.loader is None):
                 self._watcher.sink.note("lookup", f"{folder}/{name.rpartition('.')[2]}", LIBRARY)
+            elif folder and (path := self._watcher.places.name(spec.origin or "")):
+                self._watcher.sink.note("found", path, PROJECT)
             return spec
 
         def sanity_check(name: str, package: str | None, level: int) -> None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import inspect  # noqa: F401  (the probes patch these two once they are loaded)
 import json
 import os
-import subprocess  # noqa: F401
+import subprocess  # noqa: F401  (the probes patch it once it is loaded)
 import time
 from collections.abc import Generator
 from pathlib import Path
@@ -138,7 +137,7 @@ class Recorder:
         yield
         if os.getpid() == self.pid:
             self.collector.keep_survivors(self.uses.shared)
-            self.uses.close_children()
+            self.uses.finish()
             self.watcher.sink = watching.Log(self.watcher, os.devnull)
             name = f"{time.time_ns()}-{process.name}.json"
             write_atomically(Path(self.folder, name), json.dumps(self._traces()).encode())

@@ -86,6 +86,9 @@ class Sources:
             self._by_path[path] = source
         return self._by_path[path]
 
+    def has_run(self, path: str) -> bool:
+        return self._by_path.get(path) is not None
+
     def name(self, source: Source, variables: dict[str, Any]) -> None:
         """Learn the name under which a module was imported."""
         name = str(variables.get("__name__"))
@@ -96,12 +99,15 @@ class Sources:
         if not outline.is_test_file(source.path):
             self.every_module.add(source.module)
 
-    def modules(self, names: Iterable[str], package: str = "") -> set[Unit | Bag]:
+    def modules(self, names: Iterable[str], package: str = "") -> set[Unit | Bag | Fact]:
         """The loaded modules of the project that importing these names would run."""
-        found: set[Unit | Bag] = set()
+        found: set[Unit | Bag | Fact] = set()
         for name in names:
             if name == ANY_MODULE:
                 found.add(self.every_module)
+                continue
+            if name.startswith("/"):
+                found.add(("mention", "", name[1:], ""))
                 continue
             if dots := len(name) - len(name.lstrip(".")):
                 name = f"{package.rsplit('.', dots - 1)[0]}.{name[dots:]}"

@@ -11,6 +11,7 @@ import sys
 
 from nox_layers.plugin import process
 from nox_layers.plugin.tracing import places
+from nox_layers.plugin.tracing.outline import is_test_file
 from nox_layers.plugin.tracing.places import TO_FILL
 from nox_layers.plugin.tracing.probes import LIBRARY, PICKER, PYTEST
 from nox_layers.plugin.tracing.units import Bag, Fact, Sources
@@ -44,6 +45,7 @@ class Uses:
         #: The running test's inputs.
         self.test: Bag | None = None
         self._importable = places.Importable()
+        self._found: list[tuple[str, Bag]] = []
         self._made: set[str] = set()
         self._writers: dict[str, Bag] = {}
         self._first_seen: dict[tuple[str, str], Fact] = {}
@@ -67,6 +69,8 @@ class Uses:
         elif event == "child":
             pid, _, program = name.partition(" ")
             self._child(int(pid), bag).unseen = program
+        elif event == "found":
+            self._found.append((name, bag))
         elif event == "unseen":
             bag.add(("unseen", "", name, ""))
         elif event == "import":
@@ -180,8 +184,12 @@ class Uses:
                 child.is_lasting = True
                 self.shared.add(child.bag)
 
-    def close_children(self) -> None:
+    def finish(self) -> None:
         self.read_log(self.shared)
+        # Such as a module with a syntax error, or one that was only looked for.
+        for path, bag in self._found:
+            if not self.sources.has_run(path) and not is_test_file(path):
+                self.add("read", path, "", bag)
         for child in self._children.values():
             if child.unseen:
                 child.bag.add(("unseen", "", child.unseen, ""))
