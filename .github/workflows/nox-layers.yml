@@ -1,4 +1,4 @@
-# Written by `nox-layers init --github`, which updates it until you edit it (710796b8).
+# Written by `nox-layers init --github`, which updates it until you edit it (240c302b).
 # The jobs come from `nox -s matrix`. Make `verdict` the required check.
 name: nox-layers
 
@@ -103,9 +103,12 @@ jobs:
           NOX_LAYERS_ARGS: ${{ join(matrix.args, fromJSON('"\n"')) }}
         run: |
           set -f
-          IFS=$'\n'
+          IFS=$'\n' status=0
           # shellcheck disable=SC2086
-          nox -s "$NOX_LAYERS_SESSION" -- $NOX_LAYERS_ARGS
+          nox -s "$NOX_LAYERS_SESSION" -- $NOX_LAYERS_ARGS || status=$?
+          # A nox that was killed has not scrubbed its files, so they must not be uploaded.
+          if [ "$status" -gt 128 ]; then rm -rf .nox/layers/runs; fi
+          exit "$status"
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: ${{ !cancelled() }}
         with:
@@ -189,9 +192,12 @@ jobs:
           NOX_LAYERS_ARGS: ${{ join(matrix.args, fromJSON('"\n"')) }}
         run: |
           set -f
-          IFS=$'\n'
+          IFS=$'\n' status=0
           # shellcheck disable=SC2086
-          nox -s "$NOX_LAYERS_SESSION" -- $NOX_LAYERS_ARGS
+          nox -s "$NOX_LAYERS_SESSION" -- $NOX_LAYERS_ARGS || status=$?
+          # A nox that was killed has not scrubbed its files, so they must not be uploaded.
+          if [ "$status" -gt 128 ]; then rm -rf .nox/layers/runs; fi
+          exit "$status"
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: ${{ !cancelled() }}
         with:

@@ -14,6 +14,21 @@ class _Header(msgspec.Struct):
     version: int
 
 
+class _Note(msgspec.Struct):
+    text: str
+    time: float
+
+
+class _Details(msgspec.Struct):
+    notes: list[_Note] = []
+
+
+class _Rendered(msgspec.Struct):
+    """The free-form parts of a report that a rendering relies on."""
+
+    details: _Details | None = None
+
+
 @dataclass
 class SavedRun:
     #: The folder of report.json: .nox/layers, or a copy of it.
@@ -29,6 +44,7 @@ class SavedRun:
             data = file.read_bytes().removeprefix(b"\xef\xbb\xbf")
             if (version := msgspec.json.decode(data, type=_Header).version) > FORMAT_VERSION:
                 raise UserError(f"{file} has format {version}, which is newer than ours: upgrade nox-layers")
+            msgspec.json.decode(data, type=_Rendered)
             return cls(file.parent, msgspec.json.decode(data, type=Report))
         except OSError as error:
             raise UserError(f"{file} cannot be read: {error.strerror}") from None

@@ -97,6 +97,7 @@ def test_annotations_are_one_line_each_and_point_at_the_failure(run, tmp_path, m
         (b'{"version": 1, "verdict": "pass', "truncated"),
         (b"", "truncated"),
         (b'{"created": 1, "tests": []}', "not a report of nox-layers"),
+        (b'{"version": 1, "verdict": "passed", "layers": [], "details": {"notes": 1}}', "not a report"),
         (b'{"version": 2}', "upgrade nox-layers"),
     ],
 )
