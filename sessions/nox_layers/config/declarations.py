@@ -116,10 +116,7 @@ class Declarations:
     def groups(self) -> dict[str, list[str]]:
         """Dependency groups, and their like in Poetry, PDM, Hatch and tox."""
         groups: dict[str, Any] = {}
-        tox = table(read_ini(self.folder / "tox.ini"), "testenv").get("deps", "")
-        # Lines with a factor or a substitution depend on tox's own environment names.
-        if plain := [line for line in tox.splitlines() if re.match(r"\w[^:{]*$", line)]:
-            groups["tox"] = [line.partition("#")[0].strip() for line in plain]
+        groups["tox"] = [line for line in self.tox("deps") if line[0].isalnum()]
         for name, environment in table(self.tool, "hatch", "envs").items():
             listed = [*environment.get("dependencies", []), *environment.get("extra-dependencies", [])]
             groups[name.removeprefix("hatch-")] = listed
@@ -129,6 +126,18 @@ class Declarations:
 
             groups |= poetry.groups(table(self.tool, "poetry"), self.folder)
         return {package_name(name): items for name, items in groups.items() if items} | self.standard_groups
+
+    def tox(self, key: str) -> list[str]:
+        """The lines of one setting of tox's usual environment."""
+        value = (
+            table(read_ini(self.folder / "tox.ini"), "testenv")
+            or table(self.tool, "tox", "env_run_base")
+            or table(read_toml(self.folder / "tox.toml"), "env_run_base")
+        ).get(key, [])
+        lines = value.splitlines() if isinstance(value, str) else map(str, value)
+        cleaned = (re.sub(r"\{tox_?(inidir|root)\}(/|\{/\})|#.*", "", line).strip() for line in lines)
+        # Lines with a factor or a substitution depend on tox's own environment names.
+        return [line for line in cleaned if re.fullmatch(r"[^:{]+", line)]
 
     @cached_property
     def extras(self) -> dict[str, list[str]]:

@@ -1,14 +1,15 @@
 """Which of a project's declarations a layer installs, when its configuration does not say."""
 
 import re
+from collections.abc import Iterable
 
 import msgspec
 
 from nox_layers.config.declarations import BASE, Declarations, package_name
-from nox_layers.config.reading import read_text
+from nox_layers.config.reading import read_text, table
 
 _FOR_TESTS = ("test", "tests", "testing")
-_FOR_DEVELOPMENT = ("dev", "develop", "development", "local", "default", "tox")
+_FOR_DEVELOPMENT = ("dev", "develop", "development", "local", "default")
 
 #: Each check layer's tools. Of those in one tuple, only the first that the project declares is used.
 CHECK_TOOLS: dict[str, list[tuple[str, ...]]] = {
@@ -34,13 +35,47 @@ class Chosen(msgspec.Struct):
 def for_tests(declared: Declarations, layer: str) -> Chosen:
     """What is declared for tests or, failing that, for development; and what bears the layer's name."""
     chosen = Chosen()
-    if not _take(declared, chosen, _FOR_TESTS) or not _has(declared, chosen, "pytest"):
+    _take(declared, chosen, _FOR_TESTS)
+    if not _take_from_runner(declared, chosen):
+        # These are what `uv run pytest` finds.
+        usual = table(declared.tool, "uv").get("default-groups", [])
+        _add(chosen.groups, declared.standard_groups if usual == "all" else usual, declared.groups)
+    if not _has(declared, chosen, "pytest"):
         # A "test" group without pytest leans on another group.
         _take_holder(declared, chosen, "pytest", _FOR_DEVELOPMENT)
     if chosen == Chosen():
         any(_take(declared, chosen, (name,)) for name in _FOR_DEVELOPMENT)
     _take(declared, chosen, (layer, *(f"{prefix}-{layer}" for prefix in _FOR_TESTS)))
     return _with_base(declared, chosen)
+
+
+def _take_from_runner(declared: Declarations, chosen: Chosen) -> bool:
+    """Choose what the tests' environment of tox or Hatch installs."""
+    environments = table(declared.tool, "hatch", "envs")
+    usual = next((name for name in ("hatch-test", *_FOR_TESTS) if name in environments), "default")
+    hatch = table(environments, usual)
+    deps = "\n".join(declared.tox("deps"))
+    extras = [*declared.tox("extras"), *re.findall(r"\.\[(.+)\]", deps), *hatch.get("features", [])]
+    groups = [*declared.tox("dependency_groups"), *hatch.get("dependency-groups", [])]
+    files = [name for name in re.findall(r"(?m)^-r\s*(.+)", deps) if (declared.folder / name).is_file()]
+    _add(chosen.extras, ",".join(extras).split(","), declared.extras)
+    _add(chosen.groups, [*",".join(groups).split(","), "tox"], declared.groups)
+    chosen.requirements += [name for name in files if name not in chosen.requirements]
+    return bool(deps or extras or groups)
+
+
+def _add(taken: list[str], names: Iterable[str], available: dict[str, list[str]]) -> None:
+    for name in map(package_name, names):
+        if name in available and name not in taken:
+            taken.append(name)
+
+
+def declared_in(declared: Declarations, module: str) -> Chosen:
+    """The shortest list that holds the package which is named like ``module``, if one does."""
+    chosen, name = Chosen(), package_name(module)
+    spellings = (name, f"{name}-binary", f"python-{name}", f"py{name}")
+    any(_take_holder(declared, chosen, package, ()) for package in spellings)
+    return chosen
 
 
 def check_tools(declared: Declarations, layer: str) -> list[str]:
@@ -97,7 +132,7 @@ def _take(declared: Declarations, chosen: Chosen, names: tuple[str, ...]) -> boo
 
 def _has(declared: Declarations, chosen: Chosen, package: str) -> bool:
     sources = _sources(declared, chosen)
-    return any(_holds(available[name], package) for available, taken in sources for name in taken)
+    return any(_holds(available.get(name, []), package) for available, taken in sources for name in taken)
 
 
 def _take_holder(declared: Declarations, chosen: Chosen, package: str, preferred: tuple[str, ...]) -> bool:

@@ -11,7 +11,7 @@ from nox_layers.config.reading import read_text, table
 from nox_layers.environments.recipe import Recipe
 from nox_layers.tree import digest, hash_file, hash_files, list_files
 
-_METADATA = ("pyproject.toml", "setup.py", "setup.cfg", "uv.toml", "uv.lock", "poetry.lock")
+_METADATA = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "uv.toml", "uv.lock", "poetry.lock")
 _COMPILING = re.compile("maturin|mesonpy|scikit.build|ext.modules|rust|cython|mypyc|build.hooks.custom", re.I)
 #: What a build that compiles, or a setup.py, may read.
 _BUILD_INPUT = re.compile(

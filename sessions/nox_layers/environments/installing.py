@@ -8,7 +8,7 @@ from pathlib import Path
 from nox_layers.config import poetry
 from nox_layers.config.declarations import Declarations, package_name, workspace_members
 from nox_layers.config.model import SECTION
-from nox_layers.config.reading import table
+from nox_layers.config.reading import read_text, table
 from nox_layers.environments.recipe import Recipe
 from nox_layers.environments.startup import PACKAGE, PTH_LINE
 from nox_layers.environments.uv import UvError, run_uv
@@ -167,6 +167,9 @@ class Installer:
         else:
             (holder / PACKAGE.name).symlink_to(PACKAGE)
         paths = source_folders(self.declared.folder) if self.recipe.install == "path" else []
+        if not paths and "-m pytest" in read_text(self.declared.folder / "tox.ini"):
+            # Started that way, pytest can import from the working folder.
+            paths = [str(self.declared.folder)]
         # As code, since site reads paths in the locale's encoding. The last name runs after other .pth files.
         line = f"import sys; sys.path += [p for p in {[str(holder), *paths]!a} if p not in sys.path]"
         write_lines(site_packages(self.venv) / "zz-nox-layers.pth", [line, PTH_LINE])

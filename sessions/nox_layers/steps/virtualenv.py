@@ -41,6 +41,10 @@ class VirtualenvStep(Step):
         if recipe.python and ran and matches_version(recipe.python, ran) is False:
             record.status, record.reason = "failed", f"Python {recipe.python} was asked for, but {ran} ran"
             record.remedy = "recreate the virtualenv: add --reuse-venv=never"
+        elif record.status in ("failed", "incomplete") and not (record.remedy and record.counts.passed):
+            from nox_layers.environments.missing import remedy_for_import
+
+            record.remedy = remedy_for_import(record, launch.layer, recipe) or record.remedy
         return record
 
 

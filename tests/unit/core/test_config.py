@@ -1,14 +1,21 @@
 import pytest
 
 from nox_layers.config import poetry
+from nox_layers.environments.missing import remedy_for_import
 from nox_layers.environments.recipe import recipe_for
 from nox_layers.errors import UserError
+from nox_layers.evidence.records import Record
+from nox_layers.evidence.scrubbing import OUTPUT
 from nox_layers.kinds import Kinds
 from nox_layers.plan.model import Job
 from nox_layers.plan.selection import check_meta
 from nox_layers.project import open_project
 
 TEST = "def test_it(): pass\n"
+EXTRAS = "[options.extras_require]\na = x\nb = y\nc = z"
+UV_GROUPS = (
+    '[dependency-groups]\ntest = ["pytest"]\ndb = ["PyYAML"]\n[tool.uv]\ndefault-groups = ["db", "test"]\n'
+)
 
 
 def load(project, files):
@@ -91,6 +98,20 @@ def test_each_workspace_member_has_layers(project):
         ({"setup.cfg": "[options.extras_require]\ntesting =\n  pytest"}, "extras", ["testing"]),
         ({"setup.py": 'setup(extras_require={"dev": ["pytest"]})'}, "extras", ["dev"]),
         ({"tox.ini": "[testenv]\ndeps =\n  pytest\n  py39: old"}, "groups", ["tox"]),
+        ({"tox.ini": "[testenv]\ndeps = mock", "tests/requirements.txt": "pytest"}, "groups", ["tox"]),
+        ({"tox.ini": "[testenv]\nextras = a, b\n  old: c", "setup.cfg": EXTRAS}, "extras", ["a", "b"]),
+        ({"tox.toml": '[env_run_base]\ndeps = [".[c]"]', "setup.cfg": EXTRAS}, "extras", ["c"]),
+        (
+            {"pyproject.toml": '[tool.hatch.envs.test]\nfeatures = ["b"]', "setup.cfg": EXTRAS},
+            "extras",
+            ["b"],
+        ),
+        ({"pyproject.toml": UV_GROUPS}, "groups", ["test", "db"]),
+        (
+            {"pyproject.toml": UV_GROUPS + '[tool.tox]\nenv_run_base.dependency_groups = ["test"]'},
+            "groups",
+            ["test"],
+        ),
         ({"requirements.txt": ""}, "install", "path"),
         ({"pyproject.toml": '[project]\nname = "app"'}, "install", "path"),
         ({"pyproject.toml": '[project]\nname = "app"\n[build-system]'}, "install", "editable"),
@@ -108,6 +129,29 @@ def test_requirements_files(project):
     assert found.requirements == [
         str(project.root / name) for name in ("Requirements-Dev.txt", "requirements.txt")
     ]
+
+
+def test_requirements_files_that_tox_names(project):
+    files = {"tox.ini": "[testenv]\ndeps = -r{toxinidir}/ci/pins.txt  # all", "ci/pins.txt": "pytest"}
+    assert recipe(project, files).requirements == [str(project.root / "ci/pins.txt")]
+
+
+@pytest.mark.parametrize(
+    ("module", "words"),
+    [
+        ("y", 'extras = ["b"] under [tool.nox-layers.layers.unit]'),
+        ("yaml", 'dependency-groups = ["test", "db"]'),
+        ("tests", 'args = ["-o", "pythonpath=."]'),
+        ("unheard", "add its package"),
+        ("but settings are not configured", '"manage.py", "test"'),
+    ],
+)
+def test_a_missing_module_gets_the_key_that_brings_it(project, module, words):
+    log = f"E   ModuleNotFoundError: No module named '{module}'"
+    files = {"pyproject.toml": UV_GROUPS.replace('"db", ', ""), "setup.cfg": EXTRAS, OUTPUT: log}
+    found, layer = recipe(project, files), load(project, {}).layers["unit"]
+    record = Record(name="unit", status="failed", folder=str(project.root))
+    assert words in remedy_for_import(record, layer, found)
 
 
 def test_checks_take_their_versions_from_pre_commit(project):

@@ -90,6 +90,17 @@ def test_poetrys_lock_is_followed(project, show):
     assert "dep 1" in run.stdout, run
 
 
+def test_the_projects_folder_is_importable_if_it_is_under_tox(project, show):
+    backend = BACKEND.replace("os.getcwd()", "''")
+    layer = '[tool.nox-layers.layers.show]\ncommand = ["python", "-I", "-c", "import helpers"]\n'
+    project.write({"pyproject.toml": PACKAGE + layer, "backend.py": backend, "helpers.py": ""})
+    run = show()
+    assert (run.code, "helpers is not on the path" in run.layer("show")["remedy"]) == (1, True), run
+    project.write({"tox.ini": "[testenv]\ncommands = python -m pytest {posargs}"})
+    run = show()
+    assert run.code == 0, run
+
+
 def test_a_file_that_setup_py_reads_is_an_input(project):
     project.write(
         {
