@@ -19,6 +19,7 @@ INVOCATION_VARIABLE = "NOX_LAYERS_INVOCATION"
 
 #: One JSON array a line, whose first item is one of:
 #:   ["start", {"python": ..., "pytest": ...}]
+#:   ["collecting", file]
 #:   ["selected", [test id, ...]]
 #:   ["left", {reason: number of tests}]       collected, but not for this run
 #:   ["result", test id, outcome, started, seconds, worker, message]

@@ -42,9 +42,20 @@ def schema() -> dict[str, Any]:
         "meta": named({"type": "array", "items": {"type": "string"}}),
         "groups": named(group),
     }
-    return {
+    whole = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "tool.nox-layers",
         **closed(defaults | own),
         "$defs": {"Layer": closed(keys), **definitions},
     }
+    return dict(_without_null(whole))
+
+
+def _without_null(node: Any) -> Any:
+    """TOML has no null: a key that may be ``None`` is one that may be left out."""
+    if isinstance(node, list):
+        return [_without_null(item) for item in node if item != {"type": "null"}]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _without_null(value) for key, value in node.items() if value is not None}
+    return node.pop("anyOf")[0] | node if len(node.get("anyOf", [])) == 1 else node

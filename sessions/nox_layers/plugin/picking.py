@@ -29,7 +29,8 @@ class Picker:
         self.markers = {claim.marker for claim in self.claims if claim.marker}
         #: Tests that were collected but are not for this run, by the reason.
         self.left: Counter[str] = Counter()
-        self._deselected: list[pytest.Item] = []
+        # By identity: holding the items would keep them alive.
+        self._deselected: set[int] = set()
         self.owners = functools.cache(self._owners)
         # pytest reads the conftests of its arguments first, and they may define the options in ours.
         given = config.known_args_namespace.file_or_dir
@@ -113,13 +114,13 @@ class Picker:
         before = list(items)
         yield
         if len(items) < len(before):
-            kept, told = {id(item) for item in items}, {id(item) for item in self._deselected}
+            kept = set(map(id, items))
             for item in before:
                 if id(item) not in kept and self.mine in self._owners_of(item):
-                    self.left[DESELECTED if id(item) in told else DROPPED] += 1
+                    self.left[DESELECTED if id(item) in self._deselected else DROPPED] += 1
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        self._deselected += items
+        self._deselected.update(map(id, items))
 
     # Last, so that markers which a conftest adds count.
     @pytest.hookimpl(trylast=True)
