@@ -192,7 +192,7 @@ class Merger:
             failed = {(file, name) for name, file, passed, _ in traces.tests if not passed}
             for name, file, _, facts in traces.tests:
                 outcomes[file, name] = (
-                    stored.FAILED if (file, name) in failed else pack(_renumber(facts, numbers))
+                    stored.FAILED if (file, name) in failed else pack(_renumber([0, *facts], numbers))
                 )
         # Without the main process's traces, the inputs of every test are not all known.
         is_whole = any(traces.collection for traces in self._run.traces)
@@ -212,6 +212,8 @@ class Merger:
         allowed, broken = set(collection.files if only is None else only), set(collection.broken)
         for path, fact in collection.files.items():
             old = store.files.get(path) or File(-1, False, {})
+            if fact:
+                store.links[numbers[fact]] = pack([*unpack(store.links[numbers[fact]]), numbers[0]])
             tests = {name: old.tests.get(name, stored.NOT_RUN) for name in collection.tests.get(path, [])}
             if is_full and path in allowed and path not in broken:
                 store.files[path] = File(numbers[fact], True, tests)

@@ -63,7 +63,6 @@ class Memory:
         if not layer.runs_pytest:
             uses.shared.add(uses.walk)
         graph = Graph(uses.sources, uses.shared)
-        graph.number(uses.shared)
         graph.finish()
         if layer.runs_pytest:
             return Traces(graph.facts, graph.links)

@@ -36,6 +36,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def mark_partial(launch: Launch) -> None:
+    """Part of a layer must not earn the whole of it the workers' trust."""
+    launch.plugins.setdefault("nox_layers.plugin.workers", {})["whole"] = False
+
+
 class Changed(Step):
     def __init__(self, difference: "Difference | None") -> None:
         self._difference = difference
@@ -121,6 +126,8 @@ class Changed(Step):
         if layer.runs_pytest:
             options = {"folder": str(folder), "outlines": present.outlines, "started": started}
             launch.plugins |= {_RECORDING: options, LEAVING: selection.options()}
+            if selection.unaffected or selection.only is not None:
+                mark_partial(launch)
         else:
             scope = Path(os.path.relpath(layer.folder, present.root)).as_posix()
             present.hash(present.files(scope, WHOLE))

@@ -14,7 +14,7 @@ import msgspec
 from nox_layers.files import write_atomically
 
 #: Raise it when the stored form, or the meaning of a digest or a trace, changes.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MARK = b"nox-layers traces "
 
 #: A kind, a path, a name and a digest.

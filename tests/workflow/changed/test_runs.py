@@ -186,3 +186,16 @@ def test_watch_runs_again_on_save(shop, tmp_path):
         process.send_signal(signal.SIGINT)
     assert shop.finish(process).code == 0
     assert "Traceback" not in log.read_text()
+
+
+def test_a_file_written_and_read_outside_any_test_loses_no_input(shop):
+    conftest = """
+        import pathlib, tempfile
+
+        with tempfile.TemporaryDirectory() as folder:
+            pathlib.Path(folder, "note").write_text("")
+            pathlib.Path(folder, "note").read_text()
+    """
+    assert shop.write({"tests/conftest.py": conftest}).ran() == ALL
+    shop.edit("pytest.ini", "\n", "\nxfail_strict = true\n")
+    assert set(shop.selected()) == ALL

@@ -136,7 +136,7 @@ class Scope:
             value = getattr(node, "value", None)
             for target in targets(node):
                 if not isinstance(target, ast.Name):
-                    self._store(chain(target), [value])
+                    self._store(chain(target) or self._source(getattr(target, "value", None)), [value])
                 elif target.id in declared:
                     self.is_setter |= declared[target.id] == KEEPER and self._has_argument([value])
                 else:

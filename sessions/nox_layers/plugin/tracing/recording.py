@@ -52,7 +52,6 @@ class Recorder:
         path = leaving.file_name(node.path)
         if path not in self._files:
             self._files[path] = Bag(("collected", path, "", ""))
-            self._files[path].add(self.uses.shared)
         return self._files[path]
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -144,7 +143,6 @@ class Recorder:
 
     def _traces(self) -> dict[str, Any]:
         graph = Graph(self.uses.sources, self.uses.shared)
-        graph.number(self.uses.shared)
         tests = [[test, file, passed, graph.numbers(bag)] for test, file, passed, bag in self._tests]
         traces: dict[str, Any] = {"facts": graph.facts, "links": graph.links, "tests": tests}
         if process.name == process.MAIN:

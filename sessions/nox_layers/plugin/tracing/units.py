@@ -118,14 +118,16 @@ class Sources:
 
 
 class Graph:
-    """Numbers the facts, and links each to those that it brings with it."""
+    """Numbers the facts, and links each to those that it brings with it. Every test needs the first."""
 
     def __init__(self, sources: Sources, shared: Bag) -> None:
         self.facts: list[Fact] = []
         self.links: list[list[int]] = []
-        self._sources, self._shared = sources, shared
+        #: What every test has through ``shared``, and need not list again.
+        self._sources, self._shared, self._implied = sources, shared, shared - {shared}
         self._numbers: dict[object, int] = {}
         self._unlinked: list[Unit | Bag] = []
+        self.number(shared)
 
     def number(self, item: Any) -> int:
         if item not in self._numbers:
@@ -138,7 +140,7 @@ class Graph:
 
     def numbers(self, bag: set[Any]) -> list[int]:
         """Of everything in a bag, and in the nameless bags inside it."""
-        known = set[Any]() if bag is self._shared else self._shared
+        known = set[Any]() if bag is self._shared else self._implied
         found, pending, opened = set(), [bag], {id(bag)}
         for each in pending:
             for item in each - known:
