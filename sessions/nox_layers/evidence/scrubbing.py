@@ -1,7 +1,9 @@
 """Takes secrets out of what a run leaves: its records, its results, and every other text file."""
 
+import contextlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,19 @@ def scrub_job(record: Record, folder: Path, scrubber: Scrubber) -> None:
         for name in names:
             if not (file := Path(parent, name)).is_symlink() and file.is_file():
                 _scrub_file(file, scrubber, scrub)
+
+
+def scrub_cache(folder: Path, scrubber: Scrubber) -> None:
+    """The workers keep tests' names from run to run. A name that no longer matches costs only a guess."""
+
+    def scrub(string: re.Match[str]) -> str:
+        name, bracket, parameters = json.loads(string[0]).partition("[")
+        return json.dumps(name + bracket + scrubber(parameters)) if bracket else string[0]
+
+    for file in (folder / "timings.json", folder / "trust.json"):
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            if any(scrubber.spans(text := file.read_text(encoding="utf-8"))):
+                write_atomically(file, re.sub(r'"(?:[^"\\]|\\.)*"', scrub, text).encode())
 
 
 class _Distinct:

@@ -12,7 +12,7 @@ from nox_layers.environments.recipe import recipe_for
 from nox_layers.environments.virtualenv import OwnVirtualenv, Virtualenv
 from nox_layers.errors import UserError
 from nox_layers.evidence.records import Record
-from nox_layers.evidence.scrubbing import scrub_job
+from nox_layers.evidence.scrubbing import scrub_cache, scrub_job
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.kinds import Kinds, steps_for
 from nox_layers.plan.gates import closed_gate, not_asked_for
@@ -98,9 +98,10 @@ class Pipeline:
             record = error.record if isinstance(error, Interrupted) else stopped
         record.started, record.seconds = started, round(time.monotonic() - clock, 3)
         self._complete(record, job, launch, folder.parent)
-        scrub_job(
-            record, folder, Scrubber.of(self.project, *([launch.env, launch.layer_env] if launch else []))
-        )
+        scrubber = Scrubber.of(self.project, *([launch.env, launch.layer_env] if launch else []))
+        scrub_job(record, folder, scrubber)
+        if launch:
+            scrub_cache(launch.cache, scrubber)
         if interrupted:
             raise Interrupted(record)
         return record

@@ -26,7 +26,7 @@ LEAKY = {
         needs-env = ["NOT_SET_ANYWHERE"]
         """,
     "tests/test_leaks.py": """
-        import os
+        import os, time
         import pytest
 
         @pytest.fixture
@@ -37,6 +37,7 @@ LEAKY = {
         def test_leaks(login, key):
             print("::error::from a test", os.environ["SHOP_DSN"].split(":")[2])
             print("amqp://guest:" + "in-an-" + "address@queue")
+            time.sleep(0.01)  # Slow enough for the workers to remember it by name.
             assert key == "other"
 
         def test_passes():
@@ -84,7 +85,7 @@ def test_a_red_run_is_reported_without_its_secrets(project):
     obeyed = re.sub(r"(?ms)^::stop-commands::(\w+)$.*?^::\1::$", "", run.stdout)
     assert "::error::from a test" in run.stdout and "::" not in run.stderr
     commands = [line for line in obeyed.splitlines() if line]
-    assert len(commands) == 2 and "file=tests/test_leaks.py,line=13::" in commands[0], commands
+    assert len(commands) == 2 and "file=tests/test_leaks.py,line=14::" in commands[0], commands
     assert summary.read_text(encoding="utf-8").startswith("## ❌ Failed: 1 passed, 1 failed")
 
     project.git("commit", "-qm", "second", "--allow-empty")
