@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -48,6 +49,13 @@ def has_own(browser: str, env: Mapping[str, str], python: str, *, headed: bool) 
 def ffmpeg(env: Mapping[str, str]) -> str | None:
     own = (program for folder in _downloads("ffmpeg*", env) for program in folder.glob("ffmpeg-*"))
     return next(map(str, own), None) or shutil.which("ffmpeg", path=env.get("PATH"))
+
+
+def viewer_command(python: str, trace: Path, root: Path, *, own_browser: bool) -> str:
+    """What opens a trace, typed in ``root``. Without Playwright's own Chromium, it uses the user's browser."""
+    program, file = (str(p.relative_to(root) if p.is_relative_to(root) else p) for p in (Path(python), trace))
+    words = [program, "-m", "playwright", "show-trace", *([] if own_browser else ["--port", "0"]), file]
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 @functools.cache

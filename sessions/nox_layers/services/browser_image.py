@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nox_layers.errors import UserError
+from nox_layers.services.browser import viewer_command
 
 if TYPE_CHECKING:
     from nox_layers.evidence.records import Record
@@ -142,9 +143,12 @@ def _take_record(launch: Launch, output: Path, status: int) -> Record:
     if record.folder and (inside := output / report.folder / record.folder).exists():
         shutil.copytree(inside, launch.folder, dirs_exist_ok=True)
         shutil.rmtree(inside)
-        ours = launch.folder.relative_to(launch.project.output).as_posix()
         for finding in record.findings:
-            finding.text = finding.text.replace(f"{report.folder}/{record.folder}", ours)
+            if finding.kind == "trace" and finding.path:  # Its command was for the image's Python.
+                trace = launch.folder / finding.path
+                finding.text = viewer_command(
+                    launch.virtualenv.python, trace, launch.project.root, own_browser=False
+                )
     record.folder = None
     launch.commands += record.commands
     return record

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 import threading
@@ -21,6 +18,7 @@ from playwright.sync_api._generated import Tracing
 
 from nox_layers.plugin import failures, process
 from nox_layers.plugin.browser import sockets, video
+from nox_layers.services.browser import viewer_command
 
 # Taken before ``patches`` wraps them.
 _start_tracing, _stop_tracing = Tracing.start, Tracing.stop
@@ -127,7 +125,10 @@ class Visit:
         if kind == "screenshot":
             failures.announce(kind, "The page when the test failed", path)
             return
-        failures.announce(kind, self._viewer_command(path), path, quiet=False)
+        assert process.settings
+        own_browser = self._options["browser"] == "chromium" and not self._options["executable"]
+        command = viewer_command(sys.executable, path, Path(process.settings.root), own_browser=own_browser)
+        failures.announce(kind, command, path, quiet=False)
         if not self._options["ffmpeg"]:
             process.finding("video", "No video was made: install ffmpeg", quiet=True)
             return
@@ -138,18 +139,6 @@ class Visit:
                     process.finding("video", f"No video was made: {problem}")
                 else:
                     failures.announce("video", "The page through the test", film)
-
-    def _viewer_command(self, trace: Path) -> str:
-        assert process.settings
-        root = process.settings.root
-        python, file = (
-            os.path.relpath(p, root) if Path(p).is_relative_to(root) else str(p)
-            for p in (sys.executable, trace)
-        )
-        # Without Playwright's own Chromium, the viewer opens in the user's browser.
-        serve = ["--port", "0"] if self._options["executable"] else []
-        words = [python, "-m", "playwright", "show-trace", *serve, file]
-        return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def _screenshot(page: Page, path: Path) -> None:
