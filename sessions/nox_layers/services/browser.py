@@ -52,7 +52,7 @@ def ffmpeg(env: Mapping[str, str]) -> str | None:
 
 
 def viewer_command(python: str, trace: Path, root: Path, *, own_browser: bool) -> str:
-    """What opens a trace, typed in ``root``. Without Playwright's own Chromium, it uses the user's browser."""
+    """What opens a trace, typed in ``root``. Lacking Playwright's Chromium, it uses the user's browser."""
     program, file = (str(p.relative_to(root) if p.is_relative_to(root) else p) for p in (Path(python), trace))
     words = [program, "-m", "playwright", "show-trace", *([] if own_browser else ["--port", "0"]), file]
     return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

@@ -75,7 +75,9 @@ def run(launch: Launch, runtime: Runtime) -> Record:
     from nox_layers.terminal import progress
 
     assert runtime.image
-    assert sys.platform != "win32"
+    user = None
+    if sys.platform != "win32":
+        user = f"{os.getuid()}:{os.getgid()}"
     root, command = str(launch.project.root), _command(launch)
     launch.commands.append(command)
     # The run inside has its own output folder, so it neither reads our caches nor replaces our report.
@@ -92,7 +94,7 @@ def run(launch: Launch, runtime: Runtime) -> Record:
             env=_variables(launch),
             volumes=[f"{root}:{root}", f"{output}:{launch.project.output}"],
             working_dir=root,
-            user=f"{os.getuid()}:{os.getgid()}",
+            user=user,
             init=True,
             shm_size="1g",
             network_mode="host" if "E2E_BASE_URL" in launch.env else None,
