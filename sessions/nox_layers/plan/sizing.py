@@ -8,7 +8,9 @@ from pathlib import Path
 
 
 def usable_cpus(system: Path = Path("/")) -> int:
-    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cpus = os.cpu_count() or 1
+    if sys.platform == "linux":
+        cpus = len(os.sched_getaffinity(0))
     for group in _control_groups(system, "cpu"):
         quota = _numbers(group / "cpu.max") or _numbers(
             group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"

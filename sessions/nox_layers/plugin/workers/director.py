@@ -129,11 +129,12 @@ class Director:
         return self._controller
 
     def _control(self, session: pytest.Session, plan: units.Units, estimates: list[float | None]) -> None:
-        from nox_layers.plugin.workers.forked import ForkController
         from nox_layers.plugin.workers.scheduler import Scheduler
 
         config, facts, options = session.config, self._facts, self._options
         if self._controller is None:
+            from nox_layers.plugin.workers.forked import ForkController
+
             self._controller = ForkController(session, facts.count, self._own.dist, facts.random_seed or 0)
             self._controller.start()
         scheduler = Scheduler(

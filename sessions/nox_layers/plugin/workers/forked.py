@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 from xdist.workermanage import NodeManager, WorkerController
 
-from nox_layers.plugin.workers import holdings
+from nox_layers.plugin.workers import holdings, neighbours
 from nox_layers.plugin.workers.controller import Controller
 from nox_layers.plugin.workers.wire import Wire
 from nox_layers.plugin.workers.worker import Birth, Forked
@@ -87,11 +87,14 @@ class ForkController(Controller):
         self._items = session.items
         self._checked = time.monotonic()
         self._released = False
+        # With very quick tests, these hook calls would be most of our work.
+        self._routine = neighbours.listeners_to_routine(self.config)
 
     def exit_status(self, node: _Node) -> int | None:
         return node.wait()
 
     def loop_once(self) -> None:
+        assert sys.platform != "win32"
         nodes = {node.wire.incoming: node for node in self._active_nodes}
         # A test's own fork can keep a dead worker's pipe open.
         dead = []
@@ -125,7 +128,8 @@ class ForkController(Controller):
         self.worker_collectionfinish(node, self._ids)
 
     def _on_logstart(self, node: _Node, nodeid: str, location: Any) -> None:
-        self.worker_logstart(node, nodeid, location)
+        if self._routine is None:
+            self.worker_logstart(node, nodeid, location)
 
     def _on_logfinish(self, node: _Node, nodeid: str, location: Any) -> None:
         self.worker_logfinish(node, nodeid, location)
@@ -135,7 +139,12 @@ class ForkController(Controller):
             fields["_id"] = self._items[index].id
         report = pytest.TestReport.__new__(pytest.TestReport)
         vars(report).update(fields)
-        self._deliver(node, index, report)
+        if self._routine is None or report.when == "call" or report.sections or report.outcome != "passed":
+            self._deliver(node, index, report)
+        else:
+            vars(report)["worker_id"] = node.gateway.id
+            for listener in self._routine:
+                listener(report)
 
     def _on_report(self, node: _Node, index: int, data: dict[str, Any]) -> None:
         self._deliver(

@@ -28,7 +28,8 @@ def _numbers(folder: str) -> list[int]:
         return []
 
 
-def _open_files() -> Iterator[OpenFile]:
+def _open_files() -> list[OpenFile]:
+    files: list[OpenFile] = []
     if sys.platform == "linux":
         import fcntl
 
@@ -38,7 +39,10 @@ def _open_files() -> Iterator[OpenFile]:
             except OSError:  # The listing's own descriptor.
                 continue
             access = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
-            yield OpenFile(fd, (status.st_dev, status.st_ino), stat.S_IFMT(status.st_mode), access, name)
+            files.append(
+                OpenFile(fd, (status.st_dev, status.st_ino), stat.S_IFMT(status.st_mode), access, name)
+            )
+    return files
 
 
 def _threads() -> set[int]:

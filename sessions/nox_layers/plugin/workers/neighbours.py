@@ -6,10 +6,15 @@ import faulthandler
 import os
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import pytest
 
+_IGNORE_ROUTINE = {
+    f"_pytest.{name}"
+    for name in ("cacheprovider", "logging", "main", "runner", "skipping", "subtests", "terminal")
+}
 #: Plugins whose work is done in the main process: by name, and by module.
 _MAIN_ONLY = ("nox-layers-recorder", "nox-layers-director", "lfplugin", "nfplugin")
 _WRITE_ONE_FILE = ("_pytest.junitxml", "pytest_html.")
@@ -79,6 +84,20 @@ def take_output(config: pytest.Config, output: dict[str, Any]) -> None:
     if junit := _junit(config):
         known = junit.global_properties
         known += [pair for pair in output.get("junit_properties", ()) if pair not in known]
+
+
+def listeners_to_routine(config: pytest.Config) -> list[Callable[[pytest.TestReport], object]] | None:
+    """Our hooks, if nothing else has a use for a test's start, or for a set-up or teardown that passed."""
+    shows_them = config.getoption("durations", None) is not None or config.getoption("verbose", 0) > 0
+    terminal = config.pluginmanager.getplugin("terminalreporter")
+    if shows_them or not terminal or terminal.showlongtestinfo or terminal._show_progress_info == "times":
+        return None
+    ours = [config.pluginmanager.getplugin(name) for name in ("nox-layers-recorder", "nox-layers-director")]
+    for name in ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_report_teststatus"):
+        for found in getattr(config.hook, name).get_hookimpls():
+            if found.plugin not in ours and found.function.__module__ not in _IGNORE_ROUTINE:
+                return None
+    return [plugin.pytest_runtest_logreport for plugin in ours if plugin]
 
 
 def _rerun_server(config: pytest.Config) -> Any:
