@@ -32,8 +32,8 @@ class Chosen(msgspec.Struct):
     packages: list[str] = []
 
 
-def for_tests(declared: Declarations, layer: str) -> Chosen:
-    """What is declared for tests or, failing that, for development; and what bears the layer's name."""
+def for_tests(declared: Declarations, layer: str, marker: str | None) -> Chosen:
+    """What is declared for tests or, failing that, for development; and what is named after the layer."""
     chosen = Chosen()
     _take(declared, chosen, _FOR_TESTS)
     if not _take_from_runner(declared, chosen):
@@ -45,7 +45,7 @@ def for_tests(declared: Declarations, layer: str) -> Chosen:
         _take_holder(declared, chosen, "pytest", _FOR_DEVELOPMENT)
     if chosen == Chosen():
         any(_take(declared, chosen, (name,)) for name in _FOR_DEVELOPMENT)
-    _take(declared, chosen, (layer, *(f"{prefix}-{layer}" for prefix in _FOR_TESTS)))
+    _take(declared, chosen, (layer, marker or layer, *(f"{prefix}-{layer}" for prefix in _FOR_TESTS)))
     return _with_base(declared, chosen)
 
 

@@ -49,7 +49,7 @@ def recipe_for(project: Project, job: Job, ours: list[str], *, wheel: bool) -> R
     def choose(declarations: Declarations) -> dependencies.Chosen:
         if keys.kind in dependencies.CHECK_TOOLS:
             return dependencies.for_check(declarations, keys.kind)
-        return dependencies.for_tests(declarations, layer.name)
+        return dependencies.for_tests(declarations, layer.name, keys.marker)
 
     found, workspace = choose(source), source.workspace
     groups = (

@@ -44,7 +44,12 @@ def members(
             "platform": lambda layer: PLATFORM in layer.keys.platforms,
         }
         wanted = rules.get(name, lambda layer: True)
-        return [layer.name for layer in project.layers.values() if wanted(layer) and not layer.manual]
+        usual = [layer for layer in project.layers.values() if not layer.manual]
+        taken = list(filter(wanted, usual))
+        if name == "fast" and not any(layer.runs_pytest for layer in taken):
+            # Many apps' whole suite needs a database, and `check` must not pass without running it.
+            taken = [layer for layer in usual if layer in taken or layer.catch_all]
+        return [layer.name for layer in taken]
     else:
         return [name]
     return list(

@@ -8,7 +8,7 @@ from nox_layers.evidence.records import Record
 from nox_layers.evidence.scrubbing import OUTPUT
 from nox_layers.kinds import Kinds
 from nox_layers.plan.model import Job
-from nox_layers.plan.selection import check_meta
+from nox_layers.plan.selection import check_meta, members
 from nox_layers.project import open_project
 
 TEST = "def test_it(): pass\n"
@@ -67,6 +67,17 @@ def test_a_configured_path_or_marker_suppresses_what_would_be_found(project):
     assert list(layers) == ["api"]
 
 
+def test_check_runs_tests_even_if_all_of_them_need_a_service(project):
+    def checked(files):
+        return members(load(project, files), "check", lambda layer: bool(layer.kinds), [])
+
+    config = '[tool.nox-layers.layers.unit]\nservices = ["postgres"]'
+    assert checked({"pyproject.toml": config, "tests/test_a.py": TEST, "tests/postgres/test_b.py": TEST}) == [
+        "unit"
+    ]
+    assert checked({"tests/workflow/test_c.py": TEST}) == ["workflow"]
+
+
 def test_a_project_in_a_subfolder(project):
     files = {"backend/requirements.txt": "", "backend/tests/test_a.py": TEST, "frontend/package.json": "{}"}
     assert load(project, files).layers["unit"].folder == project.root / "backend"
@@ -107,6 +118,13 @@ def test_each_workspace_member_has_layers(project):
             ["b"],
         ),
         ({"pyproject.toml": UV_GROUPS}, "groups", ["test", "db"]),
+        (
+            {
+                "pyproject.toml": '[dependency-groups]\nui = ["x"]\n[tool.nox-layers.layers.unit]\nmarker = "ui"'
+            },
+            "groups",
+            ["ui"],
+        ),
         (
             {"pyproject.toml": UV_GROUPS + '[tool.tox]\nenv_run_base.dependency_groups = ["test"]'},
             "groups",
