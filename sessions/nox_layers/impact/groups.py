@@ -73,6 +73,10 @@ class Groups:
         usual = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
         return names | {name for path in paths for name in self.matching(path) if usual.search(name)}
 
+    @functools.cached_property
+    def always_run(self) -> list[str]:
+        return [file for file in self.test_files if b"always_run" in (self.project.root / file).read_bytes()]
+
     def _from_root(self, layer: Layer, path: str) -> str:
         return Path(os.path.relpath(layer.folder / path, self.project.root)).as_posix()
 

@@ -92,7 +92,10 @@ def _facts(paths: Iterable[str], present: Present, kind: str = "file") -> list[F
     for path in paths:
         full = Path(os.path.normpath(present.root / path))
         name = (full.relative_to(present.root) if full.is_relative_to(present.root) else full).as_posix()
-        facts.append(("tree", name, WHOLE, TO_FILL) if full.is_dir() else (kind, name, "", TO_FILL))
+        if full.is_dir():
+            facts.append(("tree", name, WHOLE, TO_FILL))
+        else:
+            facts.append((kind, name, "", TO_FILL) if os.path.exists(full) else ("stat", name, "", ""))
     return facts
 
 

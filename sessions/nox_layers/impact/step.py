@@ -90,6 +90,7 @@ class Changed(Step):
         if isinstance(chosen := self._by_groups(), str):
             selection.search = chosen
             return
+        chosen = dict.fromkeys(groups.always_run, "it has a test marked always_run") | chosen
         files = groups.of_layer(launch.layer, chosen)
         if launch.layer.runs_pytest:
             selection.files = {file: chosen[file] for file in files} | selection.files
@@ -118,7 +119,6 @@ class Changed(Step):
 
     def _trace(self, launch: Launch, proceed: Proceed, selection: Selection, present: Present) -> Record:
         from nox_layers.impact.remembering import ROOT_LOG, Memory
-        from nox_layers.run.execute import Interrupted
 
         folder, layer = launch.folder / "traces", launch.layer
         folder.mkdir(parents=True)
@@ -142,8 +142,10 @@ class Changed(Step):
         try:
             record = proceed(launch)
             left = memory.remember(record)
-        except Interrupted as interruption:
-            memory.remember(interruption.record)
+        except KeyboardInterrupt as interruption:
+            # It has a record if it came while the tests ran.
+            if partial := getattr(interruption, "record", None):
+                memory.remember(partial)
             raise
         finally:
             shutil.rmtree(folder, ignore_errors=True)

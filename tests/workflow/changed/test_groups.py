@@ -105,6 +105,12 @@ def test_base_with_nothing_recorded_uses_the_groups(shop):
     assert shop.ran(code=1) == {"test_gross", "test_net", "test_untracked"}
 
 
+def test_the_groups_do_not_hide_an_always_run_test(shop):
+    shop.write({"tests/test_time.py": "import pytest\n\n@pytest.mark.always_run\ndef test_time(): pass\n"})
+    shop.commit()
+    assert shop.ran("--base", "main") == {"test_time"}
+
+
 def test_base_with_traces_selects_by_function(shop):
     shop.commit()
     shop.git("switch", "-c", "feature")
