@@ -200,3 +200,20 @@ def test_migrate_runs_once_and_again_only_when_what_it_read_changes(project):
     assert outcome() == ("passed", 3)
     run = project.nox("-s", "script")
     assert run.code == 0, run
+
+
+def test_changed_runs_the_tests_of_a_database_whose_migration_changed(project):
+    migrate = "import os, sqlite3, step\nsqlite3.connect(os.environ['DB_PATH']).executescript(step.SQL)"
+    project.write(
+        {
+            "pyproject.toml": KEYS + '    migrate = ["python", "migrate.py"]',
+            "migrate.py": migrate,
+            "step.py": "SQL = 'CREATE TABLE a (x)'",
+            "tests/test_a.py": "def test_it(db): db.execute('SELECT * FROM a')",
+        }
+    )
+    project.nox("-s", "unit")  # So that `changed` finds the file already migrated.
+    assert project.nox("-s", "changed").statuses["unit"] == "passed"
+    assert project.nox("-s", "changed").statuses["unit"] == "unaffected"
+    project.write({"step.py": "SQL = 'CREATE TABLE other (x)'"})
+    assert project.nox("-s", "changed").statuses["unit"] == "failed"
