@@ -8,7 +8,6 @@ import gc
 import os
 import shutil
 from collections import ChainMap
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     import pytest
 
     from nox_layers.plugin.migrations.targets import SqliteTarget
-    from nox_layers.services.app_sqlite import SqliteFile
 
 _options: AppOptions | None = None
 _current: Database | None = None
@@ -73,10 +71,10 @@ class Database:
         from nox_layers.services.scratch import Scratch
 
         scratch = Scratch("sqlite")
-        _at_end(scratch.close)
+        (process.at_end if process.settings else atexit.register)(scratch.close)
         self.folder = scratch.path
         self._fresh = self.folder / "fresh.sqlite3"
-        self._file: SqliteFile | None = None
+        self._has_reset = False
         if process.settings:  # So that they follow, should an app server export a file of its own.
             process.settings.env.update(options().variables)
         if "db_path" not in process.placeholders:
@@ -122,19 +120,19 @@ class Database:
 
         if not self._is_ours:
             return
-        if self._file is None:
-            self._file = SqliteFile(self.path, self._fresh)
-            _at_end(self._file.close)
-            if not self._fresh.exists():  # Then the schema is whatever the app made as it was imported.
-                self._file.snapshot()
-        if not self._is_free():
-            self._free()
-        self._file.reset()
+        # A connection kept from test to test would miss a file that was copied over this one.
+        with contextlib.closing(SqliteFile(self.path, self._fresh)) as file:
+            if not self._has_reset and not self._fresh.exists():
+                file.snapshot()  # The schema is whatever the app made as it was imported.
+                file.close()
+            self._has_reset = True
+            if not self._is_free():
+                self._free()
+            file.reset()
 
     def _free(self) -> None:
         self._end_transactions()
-        if self._file and not self._is_free():
-            self._file.close()
+        if not self._is_free():
             for file in self.folder.glob(f"{self.path.name}*"):
                 try:
                     file.unlink()
@@ -166,10 +164,3 @@ class Database:
                         sqlite3.Cursor(found).execute("PRAGMA database_list").fetchone()[2]
                     ):
                         found.rollback()
-
-
-def _at_end(clean_up: Callable[[], None]) -> None:
-    if process.settings:
-        process.at_end(clean_up)
-    else:
-        atexit.register(clean_up)

@@ -217,3 +217,22 @@ def test_changed_runs_the_tests_of_a_database_whose_migration_changed(project):
     assert project.nox("-s", "changed").statuses["unit"] == "unaffected"
     project.write({"step.py": "SQL = 'CREATE TABLE other (x)'"})
     assert project.nox("-s", "changed").statuses["unit"] == "failed"
+
+
+def test_a_database_that_a_test_copied_over_ours_does_not_reach_the_next(project):
+    tests = """
+        import pytest
+
+        @pytest.mark.parametrize("again", range(3))
+        def test_it(db_path, again):
+            content = db_path.read_bytes()
+            assert b"as seeded" in content
+            # With the same change counter, which is all that an open connection looks at.
+            db_path.write_bytes(content.replace(b"as seeded", b"different"))
+    """
+    schema = "CREATE TABLE t (x); INSERT INTO t VALUES ('as seeded');"
+    keys = '[tool.nox-layers]\nschema = "schema.sql"'
+    run = project.write({"pyproject.toml": keys, "schema.sql": schema, "test_it.py": tests}).run(
+        "pytest", "-q"
+    )
+    assert (run.code, "3 passed" in run.stdout) == (0, True), run
