@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import gc
-import sys
 from collections.abc import Callable
+from sys import _getframe  # Bound now, because tests remove it.
 from typing import Any
 
 # High rather than off, so that memory stays bounded and ``gc.isenabled()`` is as usual.
@@ -31,7 +31,7 @@ def _thawing(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def thawed(*args: Any, **kwargs: Any) -> Any:
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith("_pytest."):
+        if not _getframe(1).f_globals.get("__name__", "").startswith("_pytest."):
             gc.unfreeze()
         found = function(*args, **kwargs)
         return [each for each in found if each is not args] if args and isinstance(found, list) else found

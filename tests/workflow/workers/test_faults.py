@@ -141,10 +141,12 @@ def test_one_process_ends_as_python_would(suite):
         cycle.itself = cycle
         pool = ThreadPoolExecutor()
 
-        def test_what_collection_made_can_be_collected():
+        def test_what_collection_made_can_be_collected(monkeypatch):
             global cycle
             alive, cycle = weakref.ref(cycle), None
-            gc.collect()
+            with monkeypatch.context() as patch:
+                patch.delattr(sys, "_getframe")
+                gc.collect()
             assert alive() is None
 
         def test_leaves_things():
