@@ -32,7 +32,7 @@ def draw_groups(graph: dict[str, Any]) -> Drawing:
         for row, group in enumerate(graph["groups"])
     }
     height = len(nodes) * _ROW
-    reach = min(_REACH, height // 2)
+    reach = min(_REACH, height // 2) if graph["overlaps"] else 0
     x, arcs = reach + 20, []
     for overlap in graph["overlaps"]:
         first, second = (nodes[name] for name in overlap["groups"])

@@ -27,7 +27,12 @@ def check_workflow(file: Path, root: Path, sessions: Sessions) -> Iterator[Probl
         raise Malformed(1, "has no `jobs`, so GitHub cannot run it: add some, or delete the file")
     for job in jobs:
         yield from _check_pin(job.get("uses"))
-        for step in map(members, items(job.get("steps"))):
+        for node in items(job.get("steps")):
+            # A pasted no-break space makes `uses: x` one word, which would otherwise pass unseen.
+            if not (step := members(node)):
+                yield Problem(
+                    node.start_mark.line + 1, "this step has no keys: look for an odd space after a colon"
+                )
             yield from _check_pin(step.get("uses"))
             if "run" in step and not _has_other_noxfile(root, step, job, top):
                 yield from _check_sessions(step, job, top, sessions)

@@ -7,7 +7,7 @@ from nox_layers.errors import nearest
 from nox_layers.validators.problems import Problem
 
 _NOX = re.compile(
-    r"""(?<![\w.-])(?:nox|nox\.exe|noxfile\.py)(?:[@=]=?[\d.]+)?((?:[ \t]|\\\n)(?:\\\n|[^\n])*)"""
+    r"""(?<![\w.-])(?:nox|nox\.exe|noxfile\.py)(?:[@=]=?[\d.]+)?((?:[^\S\n]|\\\n)(?:\\\n|[^\n])*)"""
 )
 _WORD = re.compile(
     r"""(?:"[^"\n]*"|'[^'\n]*'|\$\{\{.*?\}\}|<\w[\w-]*>|\\[^\n]|\([^\s()]*\)|[^\s"'\\;&|<>()`])+|[;&|<>()`]"""

@@ -34,6 +34,7 @@ def test_only_a_full_commit_or_digest_is_a_pin(project):
     )
     assert [line for line, _ in problems] == [3, 9, 10, 11, 12]
     assert len(check(project, "runs:\n  steps:\n    - uses: a/b@v1\n")) == 1
+    assert len(check(project, "runs:\n  steps:\n    - uses:\xa0a/b@v1\n    - run: nox\xa0-s gone\n")) == 2
 
 
 def test_sessions_are_followed_through_the_matrix_and_variables(project):
