@@ -136,4 +136,6 @@ def test_look_alikes_survive_the_sweep(project, decoy):
     name = "nox_layers_0123456789abcdef01_gw0"
     query(decoy.url(), f"create database {name}")
     project.nox("-s", "postgres", "--", "-k", "empty", env={"TEST_POSTGRES_DSN": decoy.url()})
-    query(decoy.url(), f"drop database {name}")
+    survived = name in decoy.contents()
+    query(decoy.url(), f"drop database if exists {name}")
+    assert survived

@@ -66,10 +66,10 @@ class Cache:
         inputs = manifest.get("inputs") or self._known_inputs() or self._traced_inputs()
         if "project" in inputs:
             return [str(self._root)]
+        paths = map(Path, inputs["read"] + inputs.get("listed", []))
+        ours = self._root / ".nox"
         return [
-            path
-            for path in inputs["read"] + inputs.get("listed", [])
-            if Path(path).is_relative_to(self._root)
+            str(path) for path in paths if path.is_relative_to(self._root) and not path.is_relative_to(ours)
         ]
 
     def _is_current(self, folder: Path) -> bool:

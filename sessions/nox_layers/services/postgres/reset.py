@@ -153,6 +153,7 @@ class Resetter:
         self._resets += 1
         if self._resets % _RESETS_PER_VACUUM == 0 and self._site.cluster:
             self._catalog.vacuum()
+            work.run("checkpoint")  # Lets the log be recycled.
             done.moved = True
         plain = way == "log" and not done.moved
         if self._wal:
