@@ -43,6 +43,7 @@ _DEFAULT_LOCALE = {"linux": "C.UTF-8", "darwin": "en_US.UTF-8"}.get(sys.platform
 _LONGEST_SOCKET_FOLDER = 103 - len("/.s.PGSQL.65535")
 _PORT_TRIES = 5
 _START_TIMEOUT = 120
+_STOP_AT_ONCE = getattr(signal, "SIGQUIT", signal.SIGTERM)
 
 
 class Server:
@@ -129,7 +130,7 @@ class Server:
                 cwd=self._home,
                 log=self._log,
                 scratch=self._scratch,
-                stop_signal=signal.SIGTERM if sys.platform == "win32" else signal.SIGQUIT,
+                stop_signal=_STOP_AT_ONCE,
                 **self._user,
             )
         except UserError as error:
