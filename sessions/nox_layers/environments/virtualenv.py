@@ -10,8 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from nox_layers.config.declarations import package_name
+from nox_layers.config.declarations import Declarations, package_name
 from nox_layers.config.model import Project
+from nox_layers.environments.compiled import Compiled
 from nox_layers.environments.inputs import Inputs
 from nox_layers.environments.installing import (
     Installer,
@@ -137,8 +138,16 @@ class OwnVirtualenv(Virtualenv):
             **self._inputs.hashes,
         }
 
+    @cached_property
+    def _compiled(self) -> Compiled | None:
+        in_place = self.recipe.install == "editable" and self._inputs.built
+        return Compiled(self._inputs, self._cache) if in_place else None
+
     def _stamp(self) -> dict[str, object]:
-        return self._wanted | {"the installed packages": digest(self.versions())}
+        return self._wanted | {
+            "the installed packages": digest(self.versions()),
+            "the compiled files": self._compiled and self._compiled.build(),
+        }
 
     def _why_install(self) -> str | None:
         stamp = read_cache(self.folder / _STAMP)
@@ -187,9 +196,12 @@ class OwnVirtualenv(Virtualenv):
         ):
             raise UserError(f"{self._name} is not a virtualenv: move it away, or pass --envdir")
         wanted = self._wanted  # Before the install, so that an edit during it is noticed next time.
+        build = self._compiled and self._compiled.build()
         with progress(f"installing {self._name} ({reason})"):
             self._empty()
             Installer(self.recipe, self.folder, self._inputs.built).install(self._base)
+        if self._compiled:
+            self._compiled.note(build)
         write_cache(self.folder / _STAMP, wanted | self._stamp())
 
     def _empty(self) -> None:
@@ -216,11 +228,14 @@ class OwnVirtualenv(Virtualenv):
         return None if self.gate(download=False) or self._why_install() else digest(self._stamp())
 
     def wheel_modules(self) -> list[str]:
-        """The top-level names in the project's built wheel."""
+        """The top-level names in the project's built wheel, and the packages that belong in it."""
         import zipfile
 
         with zipfile.ZipFile(next((self.folder / "dist").glob("*.whl"))) as wheel:
             names = {name.partition("/")[0] for name in wheel.namelist()}
+        declared = Declarations(Path(self.recipe.folder))
+        for pattern in ("src/*", declared.name.replace("-", "_") or "src"):
+            names |= {file.parent.name for file in declared.folder.glob(f"{pattern}/__init__.py")} - {"src"}
         return sorted(
             {name.partition(".")[0] for name in names if not name.endswith((".dist-info", ".data", ".pth"))}
         )

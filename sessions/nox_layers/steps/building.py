@@ -32,7 +32,12 @@ def build(launch: Launch) -> None:
     stamp = cache / "stamp.json"
     with locked(cache / "lock", on_wait=lambda: say("waiting for another run's build")):
         known, before = read_cache(stamp), _snapshot(launch, cache)
-        stale = [i for i, step in enumerate(steps) if known.get(str(i)) != _key(launch, step, before)]
+        stale = [
+            index
+            for index, step in enumerate(steps)
+            # Any other run of cargo may replace what is in target/, which is too large to hash.
+            if step[0] == "cargo" or known.get(str(index)) != _key(launch, step, before)
+        ]
         if not stale:
             return
         stamp.unlink(missing_ok=True)
