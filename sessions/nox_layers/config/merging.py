@@ -8,13 +8,19 @@ from nox_layers.config import discovery
 from nox_layers.config.discovery import CHECKS, UNIT, WELL_KNOWN
 from nox_layers.config.model import SECTION
 from nox_layers.config.paths import existing_folder, matches, relative
-from nox_layers.config.suite import Suite, find_suite
+from nox_layers.config.reading import read_text
+from nox_layers.config.suite import Suite, find_suite, pytest_settings
 
 Raw = dict[str, Any]
 #: The other defaults are about tests.
 _CHECK_DEFAULTS = ("cwd", "env", "lock", "timeout")
 #: A layer called e2e with one of these wants a browser, whatever its tests look like.
 _BROWSER_KEYS = {"serve", "projects", "seed", "browser-path"}
+_OTHER_TESTS = re.compile(r"--x?doctest|--nb(val|make)|pytest_collect_file")
+
+
+def _runs_pytest(name: str, raw: Raw) -> bool:
+    return "command" not in raw and name not in CHECKS and raw.get("kind") not in CHECKS
 
 
 class Merger:
@@ -44,7 +50,10 @@ class Merger:
     def _unclaimed(self, suite: Suite, prefix: str) -> dict[str, Raw]:
         """A suite's layers, less the paths and markers that configured layers have taken."""
         layers = {}
-        taken = {name: self._paths_from(suite.folder, raw) for name, raw in self._configured.items()}
+        taken = {
+            name: self._paths_from(suite.folder, raw) if _runs_pytest(name, raw) else []
+            for name, raw in self._configured.items()
+        }
         claimed = [path for paths in taken.values() for path in paths]
         for name, raw in discovery.find_test_layers(suite).items():
             others = [other for other in self._configured if other != prefix + name]
@@ -55,20 +64,39 @@ class Merger:
                 del raw["marker"]
             if paths or "marker" in raw:
                 layers[name] = ({"paths": paths} if paths else {}) | raw
-                claimed += paths
+                # A layer's own paths replace those that were found for it.
+                claimed += [] if "paths" in self._configured.get(prefix + name, {}) else paths
         # A configured layer with no paths of its own gets the folder of its name.
         for name, raw in self._configured.items():
             if not {"paths", "command", "cwd"} & set(raw):
                 claimed += discovery.find_claim(suite, name).get("paths", [])
-        inside = tuple("" if path == "." else f"{path}/" for path in claimed)
-        left_over = any(not f"{name}/".startswith(inside) for name in suite.files)
-        if left_over or not (layers or set(self._configured) - set(CHECKS)):
+        if self._has_left_overs(suite, claimed) or not (layers or set(self._configured) - set(CHECKS)):
             layers.setdefault(UNIT, {})
         return layers
 
+    def _has_left_overs(self, suite: Suite, claimed: list[str]) -> bool:
+        """Whether pytest may find a test that no path claims."""
+        inside = tuple("" if path == "." else f"{path}/" for path in claimed)
+        tables = [raw for name, raw in self._configured.items() if _runs_pytest(name, raw)]
+        if any(not f"{name}/".startswith(inside) for name in suite.files):
+            return True
+        if any(raw.get("exclude") for raw in tables):
+            return True
+        # Doctests and plugins' own kinds of test are in files that we do not know.
+        settings = (pytest_settings(suite.folder) or ("", {}))[1]
+        starts = settings.get("testpaths", [])
+        starts = starts.split() if isinstance(starts, str) else starts
+        above = {parent for path in claimed for parent in Path(path).parents}
+        for start in (relative(path, suite.folder) for one in starts for path in matches(suite.folder, one)):
+            if Path(start) not in above and not f"{start}/".startswith(inside):
+                return True
+        texts = [read_text(suite.folder / folder / "conftest.py") for folder in above]
+        words = f"{settings.get('addopts')} {self._defaults.get('args')} {texts}"
+        return "" not in inside and bool(_OTHER_TESTS.search(words))
+
     def _paths_from(self, folder: Path, raw: Raw) -> list[str]:
         """A configured layer's paths, from a suite's folder."""
-        paths = raw.get("paths") if "command" not in raw else None
+        paths = raw.get("paths")
         starts = [self._root / str(raw["cwd"])] if "cwd" in raw else [folder, self._root]
         return [
             relative(match, folder)

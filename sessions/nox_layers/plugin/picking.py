@@ -20,6 +20,10 @@ def _inside(path: str, parent: str) -> bool:
     return path == parent or path.startswith(parent + os.sep)
 
 
+def _covers(starts: Sequence[str], path: str) -> bool:
+    return any(_inside(path, os.path.abspath(start)) for start in starts)
+
+
 class Picker:
     def __init__(self, settings: Settings, config: pytest.Config) -> None:
         self.claims = settings.claims
@@ -44,8 +48,16 @@ class Picker:
         """Where to collect: our paths and, if our tests can be anywhere, where pytest would look."""
         if not (self.mine.marker or self.mine.catch_all):
             usual = []
-        roots = [os.path.abspath(path) for path in usual]
-        return [*usual, *(path for path in self.mine.paths if not any(_inside(path, root) for root in roots))]
+        paths = list(self.mine.paths)
+        if marker := self.mine.marker:
+            # Another layer leaves us its marked tests, though pytest may not look there by itself.
+            theirs = (path for claim in self.claims for path in claim.paths if _inside(path, os.getcwd()))
+            paths += [path for path in theirs if not _covers(usual, path) and _holds(path, marker)]
+        starts = list(usual)
+        for path in paths:
+            if not _covers(starts, path):
+                starts.append(path)
+        return starts
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -101,8 +113,7 @@ class Picker:
             for claim in owners
         ):
             return None
-        files = map(str, collection_path.rglob("*.py")) if collection_path.is_dir() else [path]
-        return None if any(_mentions(file, marker) for file in files) else True
+        return None if _holds(path, marker) else True
 
     def _owners_of(self, item: pytest.Item) -> tuple[Claim, ...]:
         return self.owners(
@@ -137,6 +148,11 @@ class Picker:
         if others:
             items[:] = kept
             config.hook.pytest_deselected(items=others)
+
+
+def _holds(path: str, marker: str) -> bool:
+    files = map(str, Path(path).rglob("*.py")) if os.path.isdir(path) else [path]
+    return any(_mentions(file, marker) for file in files)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from nox_layers.config.model import Project
+from nox_layers.config.model import SECTION, Project
 from nox_layers.durations import parse_duration
 from nox_layers.environments.recipe import recipe_for
 from nox_layers.environments.virtualenv import OwnVirtualenv, Virtualenv
@@ -138,7 +138,8 @@ class Pipeline:
         record.name, record.layer, record.is_check = job.name, job.layer.name, job.layer.is_check
         record.named, record.strict = job.named, self.request.strict
         record.optional = record.optional or (keys.optional and not keys.paid)
-        record.filtered = record.filtered or bool(self.request.args or self.request.options.get("shard"))
+        if record.status == "empty":
+            record.filtered = record.filtered or self._may_be_empty(job, record)
         record.budget = parse_duration(keys.budget) if keys.budget is not None else None
         if launch:
             record.commands = launch.commands
@@ -148,6 +149,19 @@ class Pipeline:
         if fault and record.status in ("passed", "passed-serially", "empty"):
             record.status, record.reason, record.remedy = "failed", fault.text, None
             fault.quiet = True
+
+    def _may_be_empty(self, job: Job, record: Record) -> bool:
+        """It is under the user's own filter, or is there only for the tests that no other layer takes."""
+        from nox_layers.impact.setup import split_arguments
+
+        layer = job.layer
+        if self.request.options.get("shard") or split_arguments(self.request.args, layer.folder)[1]:
+            return True
+        only_catches = layer.catch_all and not (layer.configured or layer.keys.paths or layer.keys.marker)
+        if only_catches and record.reason == "no test was found":
+            record.remedy = f"if it needs none, set manual = true under [{SECTION}.layers.{layer.name}]"
+            return True
+        return False
 
 
 def _timed(launch: Launch) -> Record:

@@ -92,6 +92,11 @@ def run_users_session(session: nox.Session, name: str) -> Iterator[tuple[str, st
     for runner in session._runner.manifest._all_sessions:
         if runner.name == name:
             runner.posargs = []
-            for needed in [*runner.get_direct_dependencies(), runner]:
-                result = needed.result if needed.result is not None else needed.execute()
+            result = _result(runner)
             yield runner.friendly_name, result.status.name.lower(), result.reason
+
+
+def _result(runner: nox.sessions.SessionRunner) -> nox.sessions.Result:
+    for needed in runner.get_direct_dependencies():
+        _result(needed)
+    return runner.result if runner.result is not None else runner.execute()

@@ -1,0 +1,85 @@
+"""Whatever plain pytest would run belongs to some layer, and a paid test to no other."""
+
+import pytest
+
+from nox_layers.kinds import Kinds
+from nox_layers.project import open_project
+
+TEST = "def test_it(): pass\n"
+MARKED = "import pytest\n@pytest.mark.{}\n" + TEST
+INTEGRATION = "[tool.nox-layers.layers.integration]\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": INTEGRATION + 'paths = ["tests/api"]', "tests/api/test_b.py": TEST},
+        {"pyproject.toml": INTEGRATION + 'exclude = ["**/test_b.py"]', "tests/integration/test_b.py": TEST},
+        {"pyproject.toml": '[tool.nox-layers.layers.docs]\npaths = ["."]', "tests/test_b.py": TEST},
+        {"pytest.ini": "[pytest]\naddopts = --doctest-modules"},
+        {"pyproject.toml": '[tool.nox-layers]\nargs = ["--doctest-glob=*.md"]'},
+        {"pytest.ini": "[pytest]\ntestpaths = tests cases", "cases/test_b.yaml": ""},
+        {"conftest.py": "from sybil import Sybil\npytest_collect_file = Sybil([]).pytest()"},
+    ],
+)
+def test_unit_is_there_for_what_no_layer_claims(project, files):
+    project.write({"tests/integration/test_a.py": TEST, **files})
+    assert "unit" in open_project(project.root, Kinds()).layers
+
+
+def test_a_marked_test_is_found_outside_testpaths_and_an_idle_unit_fails_nothing(project):
+    project.write(
+        {
+            "pyproject.toml": """
+                [tool.pytest.ini_options]
+                testpaths = ["tests"]
+                [tool.nox-layers.layers.extra]
+                paths = ["extra"]
+            """,
+            "tests/test_a.py": MARKED.format("workflow"),
+            "extra/test_b.py": TEST,
+            "extra/test_c.py": MARKED.format("workflow"),
+        }
+    )
+    run = project.nox(env={"NOX_LAYERS_STRICT": "1"})
+    assert (run.code, run.layer("workflow")["counts"]["passed"]) == (0, 2), run
+
+
+def test_a_paid_marker_holds_however_it_is_applied(project):
+    project.write(
+        {
+            "pyproject.toml": '[tool.nox-layers.layers.costly]\ncwd = "api"\nmarker = "costly"\npaid = true',
+            "requirements.txt": "",
+            "api/test_api.py": MARKED.format("costly"),
+            "tests/marks.py": "import pytest\nlive = pytest.mark.live",
+            "tests/test_a.py": "from marks import live\ndef test_free(): pass\n@live\n" + TEST,
+            "tests/live/test_b.py": TEST,
+        }
+    )
+    run = project.nox("-s", "unit", "live")
+    assert [run.layer(name)["counts"]["passed"] for name in ("unit", "live")] == [1, 2], run
+
+
+def test_an_argument_that_is_no_filter_leaves_a_run_strict(project):
+    project.write(
+        {"tests/test_a.py": TEST, "tests/integration/test_b.py": "import pytest\n@pytest.mark.skip\n" + TEST}
+    )
+    run = project.nox("--", "-v", env={"NOX_LAYERS_STRICT": "1"})
+    assert (run.code, run.report["reasons"]) == (1, ["integration is empty"]), run
+    assert project.nox("--", "tests/test_a.py", env={"NOX_LAYERS_STRICT": "1"}).code == 0
+
+
+def test_a_users_session_gets_all_that_it_requires(project):
+    project.write(
+        {
+            "pyproject.toml": '[tool.nox-layers.meta]\nmine = ["third"]',
+            "noxfile.py": """
+                import nox, nox_layers
+                nox_layers.register()
+                for name, requires in [("first", []), ("second", ["first"]), ("third", ["second"])]:
+                    nox.session(name=name, requires=requires)(lambda session: print(session.name))
+            """,
+        }
+    )
+    run = project.nox("-s", "mine")
+    assert (run.code, run.stdout.split()) == (0, ["first", "second", "third"]), run
