@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import json
+import logging
 import os
 import signal
 import threading
@@ -64,6 +65,8 @@ class Invocation:
         except SystemExit as leaving:  # After --help.
             if leaving.code:
                 raise
+        finally:
+            logging.disable(logging.NOTSET)
         call.leave()
 
     def selected(self, session: nox.Session) -> list[str]:
