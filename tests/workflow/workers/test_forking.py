@@ -11,6 +11,7 @@ UNSAFE = {
     "app.db open": "import sqlite3\ndb = sqlite3.connect('app.db')\ndb.execute('pragma user_version')",
     "conftest.py:4 read HOME": "import pathlib\nCACHE = pathlib.Path.home() / 'cache'",
     "read TMPDIR": "import tempfile\nFOLDER = tempfile.mkdtemp()",
+    "conftest.py:3 read": "ENV = {name: value for name, value in os.environ.items() if name != 'CI'}",
     "config.workerinput": "def pytest_configure(config): hasattr(config, 'workerinput')",
     "pairs pytest_sessionstart": "def pytest_sessionstart(): pass\ndef pytest_unconfigure(): pass",
 }
@@ -42,6 +43,7 @@ def test_an_ordinary_suite_is_collected_once_and_forked(suite):
         with tempfile.TemporaryDirectory(): pass
         sys.path.append("site-packages")
         __import__("settings").read()
+        OURS = {name: value for name, value in os.environ.items() if name.startswith("APP_")}
         data = open("data.txt")
         """,
         test_a=reading,

@@ -31,8 +31,10 @@ class Reads:
         self._before: dict[str, str | None] = {}
         #: Who first made a temporary folder, where, and what was there before. Most are gone at once.
         self._made: tuple[str, str, set[str]] | None = None
-        #: Files whose code went through every variable, as settings libraries do.
-        self._listers: set[str] = set()
+        #: Lines that went through every variable, as settings code does.
+        self._listers: set[tuple[str, int]] = set()
+        #: The folders that they were handed, which matter only if they kept them.
+        self._listed: list[tuple[str, str]] = []
         self._watching = False
         self._config_type: Any = None
 
@@ -42,12 +44,15 @@ class Reads:
         class Environ(plain):  # type: ignore[misc,valid-type]
             def __getitem__(self, key: str) -> Any:
                 if key in process.per_worker_variables or key in _IDENTITY:
+                    caller = _past_passing(sys._getframe(1))
+                    if caller and _line(caller) in reads._listers and key.startswith(_FOLDERS):
+                        return reads._lend(caller, key, plain.__getitem__(self, key))
                     reads._note(key)
                 return plain.__getitem__(self, key)
 
             def __iter__(self) -> Any:
                 if frame := _past_passing(sys._getframe(1)):
-                    reads._listers.add(frame.f_code.co_filename)
+                    reads._listers.add(_line(frame))
                 return plain.__iter__(self)
 
         # tempfile reads TMPDIR only once, and pytest is the first to ask.
@@ -83,6 +88,11 @@ class Reads:
             del self._config_type.workerinput, self._config_type.workeroutput
         if self._made and set(os.listdir(self._made[1])) - self._made[2]:
             self.found = self.found or self._made[0]
+        # Each read decodes a new string, so a reference beyond ours is the reader's.
+        unkept = (None, os.urandom(4).hex())
+        for entry in self._listed:
+            if sys.getrefcount(entry[1]) > sys.getrefcount(unkept[1]):
+                self.found = self.found or entry[0]
         for name, value in self._before.items():
             if os.environ.get(name) != value:
                 self.found = self.found or f"collection set {name}, which each worker has for itself"
@@ -100,6 +110,12 @@ class Reads:
         if self.found is None and self._watching:
             self.found = self._describe(sys._getframe(2), what)
 
+    def _lend(self, caller: FrameType, name: str, value: str) -> str:
+        is_project = self.is_project(_package(caller), caller.f_code.co_filename)
+        if is_project and (found := self._describe(caller, name)):
+            self._listed.append((found, value))
+        return value
+
     def _describe(self, caller: FrameType, what: str) -> str | None:
         if frame := self._reader(caller, what):
             place = f"{self.short(frame.f_code.co_filename)}:{frame.f_lineno}"
@@ -116,9 +132,6 @@ class Reads:
             return None
         if not what.startswith(_FOLDERS):
             return frame
-        file = frame.f_code.co_filename
-        if file in self._listers and not self.is_project(_package(frame), file):
-            return None
         # A library that finds its own cache folder shares it between workers, as it does under xdist.
         while frame and _package(frame) not in _HARMLESS:
             if self.is_project(_package(frame), frame.f_code.co_filename):
@@ -131,6 +144,10 @@ def _past_passing(frame: FrameType | None) -> FrameType | None:
     while frame and _package(frame) in _PASSING:
         frame = frame.f_back
     return frame
+
+
+def _line(frame: FrameType) -> tuple[str, int]:
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def _called_by(function: str) -> bool:
