@@ -55,6 +55,8 @@ class Invocation:
         """The body of every session of ours."""
         call = Call(self, session, name, entry)
         module = name if name in TOOLS and name not in self.project.meta else "layers"
+        # nox sets the root logger to DEBUG, which would show every library's chatter.
+        logging.disable(logging.DEBUG)
         try:
             with self._interruptible(), github.commands_paused(self.runs_layers(name)):
                 importlib.import_module(f"{__package__}.{module}").run(call)
