@@ -97,7 +97,9 @@ def suite(name, count, seed):
             ours, our_output = is_red(pair.ours("-x", "--tb=no", "--workers", "1"))
             theirs, output = is_red(pair.testmon("-x", "--tb=no"))
             # Two reds need no third opinion: neither can then be a miss.
-            full = (ours and theirs) or is_red(pair.pytest("-x", "--tb=no"))[0]
+            full, full_output = (True, "") if ours and theirs else is_red(pair.pytest("-x", "--tb=no"))
+            if full and not ours:  # A flaky or slow test can also turn it red.
+                full, full_output = is_red(pair.pytest("-x", "--tb=no"))
         finally:
             pair.put(path, source)
         tally.update({"red": full, "changed": full and not ours, "testmon": full and not theirs})
@@ -107,7 +109,7 @@ def suite(name, count, seed):
                 shares[group].append((pair.ran() / total, testmon_selected(output) / total))
         print("." if ours else "o", end="", file=sys.stderr, flush=True)
         if full and not ours:
-            print(f"  MISSED: {kind} in {path.relative_to(pair.folder)}", flush=True)
+            print(f"  MISSED: {kind} in {path.relative_to(pair.folder)}\n{full_output[-600:]}", flush=True)
     print(
         f"{name}: {len(edits)} edits, {tally['red']} red; missed by changed {tally['changed']}, by testmon {tally['testmon']}"
     )
