@@ -91,8 +91,8 @@ def find_suite(folder: Path, leave_out: list[Path]) -> Suite:
     for start in testpaths or ["."]:
         if start.endswith(".py"):
             read(start)
-        for parent, folders, names in os.walk(folder / start):
-            if "pyvenv.cfg" in names or "conda-meta" in folders or parent in skipped:
+        for parent, folders, names in os.walk(folder / start, followlinks=True):
+            if "pyvenv.cfg" in names or "conda-meta" in folders or parent in skipped or _loops(parent):
                 folders.clear()
                 continue
             folders[:] = [name for name in folders if not unsearched(name)]
@@ -106,11 +106,18 @@ def find_suite(folder: Path, leave_out: list[Path]) -> Suite:
     return Suite(
         folder,
         files,
-        _layer_folders(files, testpaths),
+        _layer_folders(files, [path for path in testpaths if not _is_source(folder / path)]),
         mentions,
         {re.split(r"[:(\s]", str(line).strip())[0] for line in lines},
         bool(testpaths),
     )
+
+
+def _loops(path: str) -> bool:
+    """pytest follows links to folders, so we do, unless one leads to a folder that we are in."""
+    if not os.path.islink(path):
+        return False
+    return any(parent.resolve().is_relative_to(os.path.realpath(path)) for parent in Path(path).parents)
 
 
 def _layer_folders(files: list[str], testpaths: list[str]) -> dict[str, set[str]]:
@@ -130,6 +137,13 @@ def _layer_folders(files: list[str], testpaths: list[str]) -> dict[str, set[str]
             if 0 < depth <= len(parts):
                 found.setdefault(parts[depth - 1].lower(), set()).add("/".join(parts[:depth]))
     return found
+
+
+def _is_source(path: Path) -> bool:
+    """Its folders are parts of the product: ``shop/ai`` is no paid layer."""
+    if "test" in path.name.lower() or path.name.lower() in ("e2e", "integration", "functional"):
+        return False
+    return path.name == "src" or (path / "__init__.py").is_file()
 
 
 def _read(path: str) -> bytes:

@@ -120,6 +120,9 @@ class Installer:
         args: list[str | Path] = []
         if wheel:
             args.append(f"{wheel.as_uri()}{extras}")
+            if table(declared.tool, "uv", "sources") or table(declared.workspace.tool, "uv", "sources"):
+                # A wheel only names its dependencies, and an index's package of that name may be anyone's.
+                args += ["--no-editable", "-r", "pyproject.toml", *(f"--extra={e}" for e in recipe.extras)]
         elif recipe.install == "editable":
             args += ["-e", f".{extras}"]
         else:

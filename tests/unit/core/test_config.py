@@ -233,3 +233,12 @@ def test_a_file_saved_by_windows_reads_the_same(project):
     text = '\ufeff[tool.nox-layers.layers.api]\r\npaths = ["tests\\\\café"]\r\n'
     loaded = load(project, {"pyproject.toml": text.encode(), "tests/café/test_a.py": TEST})
     assert loaded.layers["api"].keys.paths == ["tests/café"]
+
+
+def test_a_linked_folder_has_layers_and_the_products_own_folders_are_none(project):
+    files = ["shop/__init__.py", "shop/ai/test_a.py", "shop/network/tests/test_b.py", ".kept/live/test_c.py"]
+    project.write(dict.fromkeys(files, TEST))
+    (project.root / "tests").symlink_to(".kept")
+    (project.root / "tests/up").symlink_to("..")
+    for settings in ("", "testpaths = shop tests"):
+        assert list(load(project, {"pytest.ini": f"[pytest]\n{settings}"}).layers) == ["unit", "live"]

@@ -62,7 +62,7 @@ def test_an_extension_that_layers_share_follows_its_source(project):
     assert "installing" not in project.nox("-s", "one", "two", venv=True).stderr
 
 
-@pytest.mark.parametrize("locked", [True])
+@pytest.mark.parametrize("locked", [True, False])
 def test_a_workspace_member_gets_its_sibling(project, locked):
     needs = "Version: 1\\nRequires-Dist: shop-core\\n"
     core = BACKEND.replace("shop-1", "shop_core-1").replace("Name: shop", "Name: shop-core")
