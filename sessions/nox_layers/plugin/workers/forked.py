@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import select
+import selectors
 import sys
 import time
 import warnings
@@ -23,6 +23,10 @@ from nox_layers.plugin.workers.worker import Birth, Forked
 # Waking for every quick test would take CPU from the workers.
 _NAP = 0.006
 _CHECK_EVERY = 0.25
+if sys.platform == "win32":
+    _NO_HANG = 0
+else:
+    _NO_HANG = os.WNOHANG
 
 
 class _Node(WorkerController):  # type: ignore[misc]
@@ -94,17 +98,16 @@ class ForkController(Controller):
         return node.wait()
 
     def loop_once(self) -> None:
-        assert sys.platform != "win32"
         nodes = {node.wire.incoming: node for node in self._active_nodes}
         # A test's own fork can keep a dead worker's pipe open.
         dead = []
         if time.monotonic() > self._checked + _CHECK_EVERY:
             self._checked = time.monotonic()
-            dead = [fd for fd, node in nodes.items() if node.wait(os.WNOHANG) is not None]
-        poll = select.poll()
-        for fd in nodes:
-            poll.register(fd, select.POLLIN)
-        ready = [fd for fd, _ in poll.poll(0 if dead else _CHECK_EVERY * 1000)]
+            dead = [fd for fd, node in nodes.items() if node.wait(_NO_HANG) is not None]
+        with selectors.DefaultSelector() as selector:
+            for fd in nodes:
+                selector.register(fd, selectors.EVENT_READ)
+            ready = [key.fd for key, _ in selector.select(0 if dead else _CHECK_EVERY)]
         for fd in {*ready, *dead}:
             node = nodes[fd]
             messages = node.wire.receive() if fd in ready else None
