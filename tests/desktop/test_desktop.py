@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from harness import is_gone, wait_for
+from manual import examples
 from nox_layers.services.display import virtual_display
 
 BLUE = (0x20, 0x40, 0x80)
@@ -139,3 +140,8 @@ def test_nothing_outlives_the_run(notes, number):
     nox.send_signal(number)
     assert project.finish(nox).code != 0
     wait_for(lambda: all(is_gone(process.pid) for process in family))
+
+
+def test_the_manuals_example_passes(notes):
+    run = notes("\n".join(examples("docs/desktop.md", "python")), 'window = "Notes"').nox("-s", "desktop")
+    assert (run.code, run.layer("desktop")["counts"]["passed"]) == (0, 1), run

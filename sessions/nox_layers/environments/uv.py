@@ -51,6 +51,9 @@ def run_uv(args: Sequence[str | Path], cwd: Path, env: dict[str, str] | None = N
         output, errors = (data.decode(errors="replace") for data in child.process.communicate())
     if child.process.returncode:
         words = "\n".join(errors.strip().splitlines()[-30:])
+        if required := re.search(r"Required uv version `(.+?)`", words):
+            # uv's own advice is about the program on PATH, which is not the one that we run.
+            words = f"the project requires uv{required[1]}: install nox with --with 'uv{required[1]}'"
         raise UvError(f"uv {' '.join(command[3:5])} failed:\n{words}")
     return output
 

@@ -158,6 +158,8 @@ def _faults_of_job(pieces: list[_Piece]) -> Iterator[tuple[str, str]]:
         yield "its shards collected different tests", "give the tests ids that are the same in every process"
     elif shards[0].total not in (None, ran.total()):
         yield f"its shards ran {ran.total()} of {shards[0].total} tests", "run each shard whole"
+    elif shards[0].total and all(piece.record.status == "empty" for piece in pieces):
+        yield "every test of every shard was skipped", "provide what they ask for"
 
 
 def _results(piece: _Piece) -> Results | None:

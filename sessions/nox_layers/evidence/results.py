@@ -12,6 +12,7 @@ import msgspec
 from nox_layers import protocol
 from nox_layers.evidence.records import Counts, Finding, Record, Status, TestResult
 
+NO_TEST = "no test was found"
 _SLOWEST = 10
 #: report.json stays small; the results file has the rest.
 _FAILURES_KEPT, _MESSAGE_KEPT = 200, 20_000
@@ -107,6 +108,8 @@ def _status(results: Results, counts: Counts, code: int, ran: int) -> tuple[Stat
     above = "see pytest's output above"
     if code == _USAGE_ERROR and not results.tests:
         return "failed", "pytest refused its arguments, its settings or a conftest", above
+    if code == _INTERNAL_ERROR and not results.versions:
+        return "incomplete", "pytest or one of its plugins crashed while starting", above
     if results.ended is None:
         missing = next((test.id for test in results.tests.values() if test.outcome == "not_run"), None)
         where = f"; the first test with no result is {missing}" if missing else " before it reported"
@@ -153,7 +156,7 @@ def _status(results: Results, counts: Counts, code: int, ran: int) -> tuple[Stat
             "a filter or a conftest took out every test",
             "check -k, -m and addopts; the layer's args override addopts",
         )
-    return "empty", "no test was found", "check the layer's paths and marker"
+    return "empty", NO_TEST, "check the layer's paths and marker"
 
 
 def _explain(reason: str, count: int) -> Finding:

@@ -45,7 +45,9 @@ class Run:
         (run.folder / _OWNER).write_text(str(os.getpid()))
         if not (ignore := output.parent / ".gitignore").exists():
             ignore.write_text("*\n")
-        platform = f"{sys.platform} {os.uname().machine}" if sys.platform != "win32" else sys.platform
+        platform: str = sys.platform
+        if sys.platform != "win32":
+            platform += f" {os.uname().machine}"
         report = Report(
             verdict="failed",
             layers=[],

@@ -11,7 +11,7 @@ def fails(record: Record) -> bool:
     if record.status in _RAN_NOTHING:
         if record.named and not record.optional:
             return True
-        return record.strict and not (record.status == "empty" and record.filtered and not record.named)
+        return record.strict and not (record.status == "empty" and record.filtered)
     return record.status in ("failed", "incomplete")
 
 

@@ -20,14 +20,16 @@ def claims_for(project: Project, running: Layer) -> list[Claim]:
 def _claim(layer: Layer, running: Layer) -> Claim:
     keys, same_suite = layer.keys, layer.folder == running.folder
     overlap = layer.folder.is_relative_to(running.folder) or running.folder.is_relative_to(layer.folder)
-    paths = [os.path.normpath(layer.folder / path) for path in keys.paths]
+    # pytest's paths start at its working folder, which has no links in it.
+    folder = layer.folder.resolve()
+    paths = [os.path.normpath(folder / path) for path in keys.paths]
     if layer.catch_all and not same_suite and layer.folder.is_relative_to(running.folder):
-        paths.append(str(layer.folder))
+        paths.append(str(folder))
     return Claim(
         layer.name,
         paths=paths if same_suite or not running.folder.is_relative_to(layer.folder) else [],
         marker=keys.marker if same_suite or (layer.manual and overlap) else None,
-        exclude=[os.path.normpath(layer.folder / path) for path in keys.exclude],
+        exclude=[os.path.normpath(folder / path) for path in keys.exclude],
         manual=layer.manual,
         catch_all=layer.catch_all and same_suite,
         packages=repr(

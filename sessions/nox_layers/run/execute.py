@@ -1,12 +1,15 @@
 """The innermost step: starts the job's process, waits for it, and makes the record."""
 
+import os
 import re
 import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
+from nox_layers.config.model import Layer
 from nox_layers.config.suite import pytest_settings, settings_below
 from nox_layers.durations import format_duration, parse_duration
 from nox_layers.evidence.records import Record
@@ -81,9 +84,18 @@ def _pytest_command(launch: Launch) -> tuple[list[str], list[str]]:
         placeholders=launch.placeholders,
     ).write(file)
     args = launch.args
-    if not pytest_settings(layer.folder) and (below := settings_below(layer.folder)):
-        args = ["-c", str(below[0].relative_to(layer.folder)), *args]
+    if settings := _settings_below(layer):
+        args = ["-c", os.path.relpath(settings[0], layer.folder), *args]
     return [launch.virtualenv.python, "-m", "nox_layers.plugin", str(file), *args], ["pytest", *args]
+
+
+def _settings_below(layer: Layer) -> tuple[Path, object] | None:
+    """Those that ``pytest FOLDER`` would find, and pytest without arguments would not."""
+    keys = layer.keys
+    is_one_folder = len(keys.paths) == 1 and not (keys.marker or layer.catch_all) and keys.paths != ["."]
+    if is_one_folder and (own := pytest_settings(layer.folder / keys.paths[0])):
+        return own
+    return None if pytest_settings(layer.folder) else settings_below(layer.folder)
 
 
 def _wait(

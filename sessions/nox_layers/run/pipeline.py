@@ -12,6 +12,7 @@ from nox_layers.environments.recipe import recipe_for
 from nox_layers.environments.virtualenv import OwnVirtualenv, Virtualenv
 from nox_layers.errors import UserError
 from nox_layers.evidence.records import Record
+from nox_layers.evidence.results import NO_TEST
 from nox_layers.evidence.scrubbing import scrub_cache, scrub_job
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.kinds import Kinds, steps_for
@@ -158,7 +159,7 @@ class Pipeline:
         if self.request.options.get("shard") or split_arguments(self.request.args, layer.folder)[1]:
             return True
         only_catches = layer.catch_all and not (layer.configured or layer.keys.paths or layer.keys.marker)
-        if only_catches and record.reason == "no test was found":
+        if only_catches and record.reason == NO_TEST:
             record.remedy = f"if it needs none, set manual = true under [{SECTION}.layers.{layer.name}]"
             return True
         return False

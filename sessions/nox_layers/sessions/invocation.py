@@ -2,10 +2,12 @@
 
 import contextlib
 import importlib
+import io
 import json
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -53,6 +55,9 @@ class Invocation:
 
     def call(self, session: nox.Session, name: str, entry: str | None) -> None:
         """The body of every session of ours."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # On Windows a pipe has a legacy encoding, and tests' names and messages may hold any character.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         call = Call(self, session, name, entry)
         module = name if name in TOOLS and name not in self.project.meta else "layers"
         # nox sets the root logger to DEBUG, which would show every library's chatter.

@@ -94,3 +94,9 @@ def test_a_workspace_member_gets_its_sibling(project, locked):
         for session, copied in [("show", False), ("release", True)]:
             run = project.nox("-s", session, venv=True, env=OFFLINE)
             assert f"core {number} {copied}" in run.stdout, run
+
+
+def test_a_project_that_requires_another_uv_is_told_how_to_get_it(project):
+    config = '[tool.uv]\nrequired-version = "<0.1"\n[tool.nox-layers.layers.show]\ncommand = ["python", "-V"]'
+    run = project.write({"pyproject.toml": config}).nox("-s", "show", venv=True, env=OFFLINE)
+    assert (run.code, "--with 'uv<0.1'" in run.stderr) == (1, True), run

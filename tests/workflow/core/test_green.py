@@ -33,6 +33,7 @@ HANGING = """
             "incomplete",
             "status 7",
         ),
+        ({"conftest.py": "def pytest_configure(): raise KeyError"}, "incomplete", "while starting"),
         ({"test_a.py": "import absent"}, "failed", "test_a.py could not be collected"),
         ({"conftest.py": "import absent", "test_a.py": PASSING}, "failed", "conftest"),
         (

@@ -83,3 +83,37 @@ def test_a_users_session_gets_all_that_it_requires(project):
     )
     run = project.nox("-s", "mine")
     assert (run.code, run.stdout.split()) == (0, ["first", "second", "third"]), run
+
+
+def test_a_project_behind_a_link_and_a_tier_with_settings_of_its_own(project):
+    project.write(
+        {
+            "pyproject.toml": '[tool.nox-layers]\ncwd = "link"',
+            "real/pytest.ini": "",
+            "real/tests/test_a.py": TEST,
+            "real/tests/live/test_b.py": TEST,
+            "real/tests/integration/pytest.ini": "[pytest]\npython_functions = test_* check_*",
+            "real/tests/integration/test_c.py": TEST + "def check_it(): pass",
+        }
+    )
+    (project.root / "link").symlink_to("real")
+    run = project.nox()
+    assert [run.layer(name)["counts"]["passed"] for name in ("unit", "integration")] == [1, 2], run
+
+
+@pytest.mark.parametrize(("body", "code"), [("pass", 0), ("pytest.skip()", 1)])
+def test_in_ci_a_shard_may_be_empty_but_not_all(project, body, code):
+    config = "[tool.nox-layers.layers.unit]\nci-shards = 2"
+    project.write({"pyproject.toml": config, "test_a.py": f"import pytest\ndef test_it(): {body}"})
+    for number in "12":
+        run = project.nox("-s", "unit", "--", "--shard", f"{number}/2", env={"NOX_LAYERS_STRICT": "1"})
+        assert run.code == 0, run
+        (project.root / ".nox/layers").rename(project.root / f".nox/{number}")
+    run = project.nox("-s", "report", "--", "--merge", ".nox/1", ".nox/2")
+    assert run.code == code, run
+
+
+def test_a_failure_is_annotated_whatever_the_logs_encoding(project):
+    project.write({"test_a.py": "def test_it(): assert not '\N{SNOWMAN}'"})
+    run = project.nox(env={"GITHUB_ACTIONS": "true", "PYTHONIOENCODING": "ascii"})
+    assert ("\N{SNOWMAN}" in run.stdout, "Traceback" in run.output) == (True, False), run
