@@ -136,7 +136,10 @@ class Invocation:
     @contextlib.contextmanager
     def _interruptible(self) -> Iterator[None]:
         """Treat a request to end as Ctrl-C, so that children are stopped and the report is written."""
-        numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+        # A shell's background job ignores SIGINT. Our children would inherit that, and we stop them with it.
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+            numbers.append(signal.SIGHUP)
         previous = [signal.signal(number, signal.default_int_handler) for number in numbers]
         if self._parent:
             threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()

@@ -122,3 +122,32 @@ def test_bad_input_runs_nothing_and_leaves_no_green_report(project):
         run.output
         == f"nox-layers: {project.root / 'pyproject.toml'}: tool.nox-layers.budgt: unknown key. Did you mean 'budget'?\n"
     )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_a_background_job_outlives_a_hang_up_and_still_stops_gently(project):
+    def as_nohup_in_the_background():
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+
+    test = """
+        import pathlib, time
+
+        def test_a():
+            pathlib.Path("started").touch()
+            while not pathlib.Path("go").exists():
+                time.sleep(0.01)
+
+        def test_b(request):
+            request.addfinalizer(pathlib.Path("torn-down").touch)
+            pathlib.Path("second").touch()
+            time.sleep(600)
+    """
+    process = project.write({"test_a.py": test}).start("-s", "unit", preexec_fn=as_nohup_in_the_background)
+    wait_for((project.root / "started").exists)
+    process.send_signal(signal.SIGHUP)
+    project.write({"go": ""})
+    wait_for((project.root / "second").exists)
+    process.terminate()
+    project.finish(process)
+    assert (project.root / "torn-down").exists()
