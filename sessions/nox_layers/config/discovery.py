@@ -87,10 +87,11 @@ def find_check_layers(root: Path, project: Path) -> dict[str, dict[str, Any]]:
         for name in CHECK_TOOLS:
             if name not in layers and check_tools(declared, name):
                 layers[name] = {"kind": name} | cwd_key(root, declared.folder)
+    # Both are found at the root, whatever the default cwd.
     if (root / "docs").is_dir() and next((root / "docs").rglob("*.md"), None):
-        layers["docs"] = {"kind": "docs"}
+        layers["docs"] = {"kind": "docs", "cwd": "."}
     if (root / ".github" / "workflows").is_dir():
-        layers["actions"] = {"kind": "actions"}
+        layers["actions"] = {"kind": "actions", "cwd": "."}
     return layers
 
 

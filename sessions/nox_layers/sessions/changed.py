@@ -12,14 +12,17 @@ from nox_layers.plan.gates import closed_gate, not_asked_for
 from nox_layers.plan.model import Job
 from nox_layers.run.pipeline import Pipeline
 from nox_layers.sessions.call import Call
+from nox_layers.sessions.naming import USAGE, take_named_jobs
 
 
 def run(call: Call) -> None:
+    named = take_named_jobs(call)
     parser = call.parser()
+    parser.usage = USAGE
     parser.add_argument("--base", metavar="REF", help="also select what differs from this git revision")
     parser.add_argument("--dry-run", action="store_true", help="show what would run, and why")
     parser.add_argument("--watch", action="store_true", help="run again on every save")
-    request = call.request(test_jobs(call), parser)
+    request = call.request(test_jobs(call) if named is None else named, parser)
     if request.options["watch"]:
         from nox_layers.impact.watch import watch
 

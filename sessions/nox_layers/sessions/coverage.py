@@ -1,14 +1,11 @@
 """Measures coverage across layers, and combines it."""
 
 import contextlib
-import itertools
 import os
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from nox_layers.config.model import Layer, Project
 from nox_layers.errors import UserError
@@ -17,28 +14,21 @@ from nox_layers.evidence.coverage_settings import CoverageSettings, find_setting
 from nox_layers.evidence.records import Record
 from nox_layers.plan.model import Request
 from nox_layers.sessions.call import Call
+from nox_layers.sessions.naming import USAGE, take_named_jobs
 from nox_layers.steps.coverage import FOLDER, Measure, addopts, data_files
 
 
 def run(call: Call) -> None:
-    # Names come first, so that they are not taken for pytest's arguments.
-    names = list(itertools.takewhile(lambda word: _is_name(call.project, word), call.args))
-    call.args = call.args[len(names) :]
-    named = {job.session: job for name in names for job in call.jobs(name)}
-    jobs = [
-        msgspec.structs.replace(job, named=job.layer.name in names or job.session in names)
-        for job in named.values()
-    ]
+    named = take_named_jobs(call)
     parser = call.parser()
-    parser.usage = "%(prog)s [LAYER ...] [options] [pytest's arguments]"
+    parser.usage = USAGE
     parser.add_argument("--base", metavar="REF", help="list the lines changed since REF that no test ran")
     parser.add_argument(
         "--combine", nargs="+", type=Path, metavar="PATH", help="run nothing; combine this data"
     )
     parser.add_argument("--floor", action="store_true", help="fail below the project's fail_under")
-    request = call.request(
-        [job for job in (jobs if names else call.jobs("full")) if not job.layer.is_check], parser
-    )
+    jobs = [job for job in call.jobs("full") if not job.layer.is_check] if named is None else named
+    request = call.request(jobs, parser)
     if paths := request.options["combine"]:
         _combine(call, request, paths)
     else:
@@ -60,11 +50,6 @@ def combine_records(project: Project, records: list[Record], folder: Path) -> It
         settings = _settings(project, Request(jobs=[]))
         with contextlib.closing(CoverageReports(project, settings)) as reports:
             yield reports.record(inputs, floor=False)
-
-
-def _is_name(project: Project, word: str) -> bool:
-    is_path = "::" in word or os.path.exists(word) or "/" in word
-    return word in project.layers or word in project.meta or not (word.startswith("-") or is_path)
 
 
 def _settings(project: Project, request: Request) -> CoverageSettings:

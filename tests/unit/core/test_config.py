@@ -78,6 +78,13 @@ def test_check_runs_tests_even_if_all_of_them_need_a_service(project):
     assert checked({"tests/workflow/test_c.py": TEST}) == ["workflow"]
 
 
+def test_a_default_cwd_does_not_move_the_checks_of_the_whole_repository(project):
+    files = dict.fromkeys(["backend/test_a.py", "docs/a.md", ".github/workflows/a.yml"], "")
+    loaded = load(project, files | {"pyproject.toml": '[tool.nox-layers]\ncwd = "backend"'})
+    folders = {name: layer.keys.cwd for name, layer in loaded.layers.items()}
+    assert folders == {"unit": "backend", "docs": ".", "actions": "."}
+
+
 def test_a_project_in_a_subfolder(project):
     files = {"backend/requirements.txt": "", "backend/tests/test_a.py": TEST, "frontend/package.json": "{}"}
     assert load(project, files).layers["unit"].folder == project.root / "backend"

@@ -199,3 +199,11 @@ def test_a_file_written_and_read_outside_any_test_loses_no_input(shop):
     assert shop.write({"tests/conftest.py": conftest}).ran() == ALL
     shop.edit("pytest.ini", "\n", "\nxfail_strict = true\n")
     assert set(shop.selected()) == ALL
+
+
+def test_layers_can_be_named(shop):
+    shop.write({"tests/workflow/test_flow.py": "def test_flow(): pass"})
+    assert shop.changed("workflow").statuses == {"workflow": "passed", "unit": "not-selected"}
+    assert shop.changed("workflow").statuses["workflow"] == "unaffected"
+    run = shop.changed("unti")
+    assert (run.code, "Did you mean 'unit'" in run.stderr) == (1, True), run
