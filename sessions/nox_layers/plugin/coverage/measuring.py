@@ -118,8 +118,8 @@ def _configured(options: dict[str, Any]) -> Coverage:
         cov.set_option("run:patch", [name for name in listed("patch") if name == "execv"])
     # sysmon costs next to nothing. Where it cannot serve, some releases of coverage refuse to start.
     serves = sys.version_info >= ((3, 14) if cov.get_option("run:branch") else (3, 12))
-    needs_tracer = listed("plugins") or cov.get_option("run:dynamic_context")
-    needs_tracer = needs_tracer or set(listed("concurrency")) - {"thread"}
+    libraries = set(listed("concurrency")) - {"thread"}
+    needs_tracer = libraries or listed("plugins") or cov.get_option("run:dynamic_context")
     if getattr(cov.config, "core", "") is None and serves and not needs_tracer:
         cov.set_option("run:core", "sysmon")
     return cov
