@@ -223,3 +223,19 @@ def test_remote_workers_pass_through(suite, tmp_path):
 
     gone = suite.run("--dist", "load", "--tx", spec)
     assert gone.layer("unit")["status"] == "failed" and "--tx" in gone.layer("unit")["reason"], gone
+
+
+def test_pytest_benchmarks_warning_in_a_worker_is_no_error(suite):
+    suite.configure(addopts="-W error::UserWarning").write(
+        conftest="""
+            import warnings
+
+            def pytest_configure():
+                if os.environ.get("PYTEST_XDIST_WORKER"):
+                    warnings.warn("Benchmarks are automatically disabled because xdist plugin is active.")
+        """,
+        test_a="def test_a(): pass",
+        test_b="def test_b(): pass",
+    )
+    run = suite.run("--workers", "2", "--spawn")
+    assert (run.code, suite.how(run)["mode"]) == (0, "spawn"), run

@@ -51,7 +51,8 @@ class SpawnController(Controller):
         """Called just before xdist sends this worker its program and arguments."""
         self._gateways.append(gateway)
         gateway._rinfo()  # Cached for pytest-cov, which asks once the worker is gone.
-        args = list(self._invocation.args)
+        # pytest-benchmark says this in any worker, which is a crash where warnings are errors.
+        args = ["-W", "ignore:Benchmarks are automatically disabled", *self._invocation.args]
         if _is_ours(gateway.spec):
             settings = self.config.option.nox_layers_settings
             self._boot = f"from {__package__}.boot import serve; serve(channel, {settings!r}, {gateway.id!r})"
