@@ -226,13 +226,13 @@ def test_remote_workers_pass_through(suite, tmp_path):
 
 
 def test_pytest_benchmarks_warning_in_a_worker_is_no_error(suite):
-    suite.configure(addopts="-W error::UserWarning").write(
+    suite.configure(addopts="-W error::RuntimeWarning").write(
         conftest="""
             import warnings
 
             def pytest_configure():
                 if os.environ.get("PYTEST_XDIST_WORKER"):
-                    warnings.warn("Benchmarks are automatically disabled because xdist plugin is active.")
+                    warnings.warn("Benchmarks are automatically disabled because of xdist", RuntimeWarning)
         """,
         test_a="def test_a(): pass",
         test_b="def test_b(): pass",
