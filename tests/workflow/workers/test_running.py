@@ -1,3 +1,4 @@
+import os
 import shlex
 import subprocess
 import sys
@@ -23,7 +24,7 @@ socketserver.startserver(listener)
 
 
 def test_workers_look_like_xdists_and_keep_its_rules(suite, two):
-    suite.configure(addopts="--strict-markers -W error -o junit_family=xunit1").write(
+    suite.configure(addopts="--strict-markers -W error -p no:asyncio -o junit_family=xunit1").write(
         conftest="""
         import atexit, logging
         logging.getLogger("app").addHandler(logging.StreamHandler())
@@ -239,3 +240,12 @@ def test_pytest_benchmarks_warning_in_a_worker_is_no_error(suite):
     )
     run = suite.run("--workers", "2", "--spawn")
     assert (run.code, suite.how(run)["mode"]) == (0, "spawn"), run
+
+
+def test_a_worker_has_the_main_processs_arguments_and_main_module(suite, two):
+    look = 'def test_it(): note("main", [sys.argv[0], sys.argv[-1], sys.modules["__main__"].__file__])'
+    run = suite.write(test_a=look, test_b=look).run(*two, "-q")
+    assert run.code == 0, run
+    assert {(*words, os.path.basename(file)) for *words, file in suite.values("main")} == {
+        ("pytest", "-q", "__main__.py")
+    }

@@ -13,8 +13,12 @@ from nox_layers.plugin import garbage
 session: Any = None
 
 
-def serve(channel: Any, settings_file: str, name: str) -> None:
+def serve(channel: Any, settings_file: str, name: str, argv: list[str]) -> None:
     garbage.pause()
+    # As in the main process: a project's settings often tell from these that they are under test.
+    sys.argv = argv
+    main, spec = sys.modules["__main__"], find_spec("nox_layers.plugin.__main__")
+    main.__spec__, main.__file__ = spec, spec.origin if spec else None
 
     from nox_layers.plugin.leaving import leave_after
 
@@ -22,7 +26,6 @@ def serve(channel: Any, settings_file: str, name: str) -> None:
 
 
 def _run(channel: Any, settings_file: str, name: str) -> int:
-    import runpy
     import traceback
 
     from nox_layers import protocol
@@ -37,7 +40,10 @@ def _run(channel: Any, settings_file: str, name: str) -> int:
             process.begin(settings, name)
             # Found without importing xdist, which pytest must be the first to do.
             [folder] = find_spec("xdist").submodule_search_locations  # type: ignore[union-attr,misc]
-            runpy.run_path(os.path.join(folder, "remote.py"), {"channel": channel}, "__channelexec__")
+            # As execnet runs it. runpy would put its path in sys.argv.
+            with open(os.path.join(folder, "remote.py"), "rb") as source:
+                code = compile(source.read(), source.name, "exec")
+            exec(code, {"__name__": "__channelexec__", "channel": channel})
         except Exception as error:
             print(error if isinstance(error, UserError) else traceback.format_exc(), file=output)
             return 3

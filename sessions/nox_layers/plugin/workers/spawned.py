@@ -6,6 +6,7 @@ import contextlib
 import copy
 import os
 import subprocess
+import sys
 from typing import Any
 
 import execnet
@@ -55,7 +56,8 @@ class SpawnController(Controller):
         args = ["-W", "ignore:Benchmarks are automatically disabled", *self._invocation.args]
         if _is_ours(gateway.spec):
             settings = self.config.option.nox_layers_settings
-            self._boot = f"from {__package__}.boot import serve; serve(channel, {settings!r}, {gateway.id!r})"
+            given = (settings, gateway.id, sys.argv)
+            self._boot = f"from {__package__}.boot import serve; serve(channel, *{given!a})"
         else:
             # Its process may outlive the run, and cannot read our settings. We pick its tests from here.
             self._boot = None
