@@ -79,7 +79,7 @@ class Cache:
             # Seed rows may hold the time at which they were made.
             and 0 <= time.time() - manifest["built"] < self._max_age
             and manifest["state"] == self._state(manifest["inputs"])
-            and manifest["files"] == _count_files(folder / "data")
+            and manifest["files"] == _describe_files(folder / "data")
         )
 
     def _build(self, build: Callable[[Path], object]) -> Path:
@@ -99,7 +99,7 @@ class Cache:
             edited = any(os.path.isfile(path) and os.stat(path).st_mtime > started for path in paths)
             state = None if edited else self._state(inputs)
         manifest = {"key": self._key, "built": started, "inputs": inputs, "state": state}
-        write_cache(folder / _MANIFEST, manifest | {"files": _count_files(folder / "data")})
+        write_cache(folder / _MANIFEST, manifest | {"files": _describe_files(folder / "data")})
         return folder
 
     def _schema_inputs(self) -> dict[str, list[str]]:
@@ -164,10 +164,13 @@ def _listing(folder: str, suffix: str) -> list[str]:
     return []
 
 
-def _count_files(cluster: Path) -> list[int]:
-    """Tools that save and restore caches may drop the empty folders, which the server needs."""
-    found = [len(files) for _, _, files in os.walk(cluster)]
-    return [len(found), sum(found)]
+def _describe_files(cluster: Path) -> str:
+    """Changes with any write, and with the loss of an empty folder, which tools that save caches may drop."""
+    found = {}
+    for folder, _, names in os.walk(cluster):
+        stats = (os.lstat(f"{folder}/{name}") for name in sorted(names))
+        found[folder] = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
+    return digest(found)
 
 
 def _remove_unless_used(folder: Path) -> None:
