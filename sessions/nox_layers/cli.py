@@ -24,7 +24,7 @@ def main() -> int:
         if command not in _COMMANDS:
             raise UserError(f"{command!r} is not a command. {nearest(command, _COMMANDS)}")
         return int(importlib.import_module(f"nox_layers.commands.{command.replace('-', '_')}").main(args))
-    except UserError as error:
+    except (UserError, OSError) as error:
         print(f"nox-layers: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

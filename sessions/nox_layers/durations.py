@@ -12,10 +12,10 @@ def parse_duration(value: str | float) -> float:
         text = value.strip().lower()
         if re.fullmatch(f"(?:{_PART})+", text):
             return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
-    elif 0 <= value < float("inf"):
+    elif 0 <= value < 1e12:
         return float(value)
     raise ValueError(
-        f"{value!r} is not a duration: write a number and a unit (ms, s, m, h, d or w), as in '90s' or '1h30m'"
+        f"{value!r} is not a duration: write a number and a unit (ms, s, m, h, d, w), as in '90s' or '1h30m'"
     )
 
 

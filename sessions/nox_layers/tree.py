@@ -36,6 +36,8 @@ _SETTLING_NS = 2_000_000_000
 
 def list_files(folder: Path) -> Iterator[str]:
     """Every file of the project under ``folder``, as a path from there with ``/``."""
+    if not os.path.isdir(folder):
+        return
     pending, links = [""], {os.path.realpath(folder)}
     while pending:
         prefix = pending.pop()

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from nox_layers.config.shapes import check_shapes
 from nox_layers.errors import UserError
 
 SIZE_LIMIT = 32 * 1024 * 1024
@@ -15,25 +16,33 @@ def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > SIZE_LIMIT:
             raise UserError(f"{path} is larger than {SIZE_LIMIT >> 20} MiB: split it, or move it away")
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return ""
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
+    if "\0" in text:
+        raise UserError(f"{path} holds NUL bytes: restore it, or save it as UTF-8")
+    return text
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return _parse_toml(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        return _parse_toml(path, read_text(path))
+    except ValueError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from None
     except RecursionError:
         raise UserError(f"{path} nests its values too deeply to read: flatten them") from None
 
 
-_parse_toml = functools.lru_cache(maxsize=64)(tomllib.loads)
+@functools.lru_cache(maxsize=64)
+def _parse_toml(path: Path, text: str) -> dict[str, Any]:
+    data = tomllib.loads(text)
+    if path.name == "pyproject.toml":
+        check_shapes(path, data)
+    return data
 
 
 def read_ini(path: Path) -> dict[str, dict[str, str]]:

@@ -1,6 +1,6 @@
 """The contents of report.json. Users keep these files: add fields with defaults, and rename none."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -10,6 +10,8 @@ Status = Literal[
     "passed", "failed", "passed-serially", "incomplete", "unaffected", "gated", "empty", "not-selected"
 ]
 Outcome = Literal["passed", "failed", "skipped", "xfailed", "xpassed", "not_run"]
+#: Seconds since the epoch, up to a year that every platform can name.
+Moment = Annotated[float, msgspec.Meta(ge=0, le=3e10)]
 
 
 class Counts(msgspec.Struct):
@@ -60,7 +62,7 @@ class Record(msgspec.Struct, kw_only=True):
     strict: bool = False
     #: It is empty because of the user's own filter, such as ``-k``.
     filtered: bool = False
-    started: float = 0
+    started: Moment = 0
     seconds: float = 0
     #: The part of ``seconds`` that the test process took, which is what a budget is for.
     test_seconds: float = 0
@@ -90,7 +92,7 @@ class Report(msgspec.Struct, kw_only=True):
     #: The run's folder, from .nox/layers.
     folder: str = ""
     command: list[str] = []
-    started: float = 0
+    started: Moment = 0
     platform: str = ""
     revision: str | None = None
     dirty: bool | None = None

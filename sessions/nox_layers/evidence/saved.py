@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from nox_layers.errors import UserError
-from nox_layers.evidence.records import FORMAT_VERSION, Record, Report, TestResult
+from nox_layers.evidence.records import FORMAT_VERSION, Moment, Record, Report, TestResult
 from nox_layers.evidence.results import Results, read_results
 
 
@@ -16,11 +16,16 @@ class _Header(msgspec.Struct):
 
 class _Note(msgspec.Struct):
     text: str
-    time: float
+    time: Moment
+
+
+class _Merged(msgspec.Struct):
+    command: list[str]
 
 
 class _Details(msgspec.Struct):
     notes: list[_Note] = []
+    merged: list[_Merged] = []
 
 
 class _Rendered(msgspec.Struct):
@@ -72,9 +77,10 @@ class SavedRun:
         if id(record) not in self._tests:
             try:
                 results = read_results(folder) if (folder := self.path(record)) else Results()
-            except (TypeError, ValueError, LookupError):
+                found = {test.id: test for test in results.errors} | results.tests
+                found = msgspec.convert(msgspec.to_builtins(found), dict[str, TestResult])
+            except (TypeError, ValueError, LookupError, RecursionError, msgspec.ValidationError):
                 raise UserError(f"{folder} has results that are not ours: run its job again") from None
-            found = {test.id: test for test in results.errors} | results.tests
             for failure in record.failures:
                 if failure.id not in found or found[failure.id].outcome != "failed":
                     found[failure.id] = failure

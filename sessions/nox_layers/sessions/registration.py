@@ -26,7 +26,7 @@ def _sessions(kinds: Kinds, theirs: internals.Functions, options: internals.Opti
         project = open_project(Path(options.noxfile).parent, kinds, asked=options.sessions or ())
         check_meta(project, theirs)
         _refuse_unknown(options.sessions or (), project, theirs)
-    except UserError as error:
+    except (UserError, OSError) as error:
         print(f"nox-layers: {error}", file=sys.stderr)
         raise SystemExit(2) from None
 

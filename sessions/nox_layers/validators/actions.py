@@ -1,5 +1,6 @@
 """GitHub workflows and composite actions: every action is pinned, and every session exists."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,7 +62,7 @@ def _has_other_noxfile(root: Path, step: dict[str, yaml.Node], *outer: dict[str,
     folder = next(
         (scalar(scope["working-directory"]) for scope in scopes if "working-directory" in scope), "."
     )
-    return (root / folder).resolve() != root.resolve() and (root / folder / "noxfile.py").is_file()
+    return os.path.isfile(root / folder / "noxfile.py") and (root / folder).resolve() != root.resolve()
 
 
 def _check_sessions(

@@ -64,7 +64,7 @@ class Docs:
                 not self._is_site or self._missing(file := file.with_suffix(".md"))
             ):
                 return fault
-        anchor = unquote(anchor).lower().removeprefix("user-content-")
+        anchor = _composed(unquote(anchor)).lower().removeprefix("user-content-")
         if anchor in ("", "top") or re.fullmatch(r"l\d+(-l\d+)?", anchor) or not is_markdown(file.name):
             return None
         try:
@@ -91,7 +91,9 @@ def _suggest(word: str, valid: set[str]) -> str:
 
 
 def _read_page(file: Path) -> Page:
-    return parse_page(read_text(file))
+    page = parse_page(read_text(file))
+    page.anchors = set(map(_composed, page.anchors))
+    return page
 
 
 def _composed(name: str) -> str:

@@ -91,10 +91,14 @@ def check_entry(entry: str) -> None:
     host, port = split(entry)
     name = r"\*|(\*\.)?([\w-]{1,63}\.)*(?![\d.]+$)[\w-]{1,63}\.?"
     is_ip = (":" in host or re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", host)) and as_ip(host)
-    good_host = host in (DEFAULT, OUTSIDE) or is_ip or re.fullmatch(name, host)
-    good_port = not entry.endswith(":") if not port else port.isdecimal() and 0 < int(port) < 65536
+    try:
+        good_host = host in (DEFAULT, OUTSIDE) or is_ip or (re.fullmatch(name, host) and plain(host))
+        good_port = not entry.endswith(":") if not port else port.isdecimal() and 0 < int(port) < 65536
+    except ValueError:
+        good_host, good_port = None, False
     good_brackets = entry[:1] != "[" or re.fullmatch(r"\[.+\](:.+)?", entry)
-    if "\n" in entry or not (entry.startswith(("/", "@/")) or (good_host and good_port and good_brackets)):
+    well_formed = entry.startswith(("/", "@/")) or (good_host and good_port and good_brackets)
+    if not (well_formed and entry.isprintable()):
         raise ValueError(
             f"{entry!r} is not an allow-hosts entry: write a host or host:port, as in 'api.example.com', "
             f"'127.0.0.1:6379' or '[::1]:6379', a Unix socket's absolute path, or {DEFAULT!r}"
