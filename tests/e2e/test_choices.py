@@ -156,6 +156,11 @@ def test_headed(project, tmp_path):
     assert project.nox("-s", "e2e", "--", "--headed").statuses["e2e[chromium]"] == "gated"
     with virtual_display(project.env, tmp_path / "display.log") as display:
         run = project.nox("-s", "e2e", "--", "--headed", env=display)
+        # The inspector would wait for a person, so this test opens no page.
+        project.write(
+            {"tests/test_it.py": "import os\ndef test_it(): print('inspector', os.getenv('PWDEBUG'))"}
+        )
+        assert "inspector 1" in project.nox("-s", "e2e", "--", "--ui", env=display).stdout
     assert run.code == 0, run
     assert "was refused" not in run.output
 

@@ -20,6 +20,11 @@ _MARKERS = {
     "serial": "runs with no other test beside it",
     "always_run": "has inputs that cannot be traced, so `changed` always runs it",
 }
+#: The names that make a marker a layer. Plain pytest must know them too, for --strict-markers.
+LAYER_MARKERS = (
+    *("unit", "workflow", "integration", "functional", "postgres", "e2e", "containers", "desktop"),
+    *("linux", "macos", "windows", "network", "ai", "live", "llm"),
+)
 
 
 def install(parser: pytest.Parser, manager: pytest.PytestPluginManager) -> None:
@@ -27,7 +32,9 @@ def install(parser: pytest.Parser, manager: pytest.PytestPluginManager) -> None:
         protocol.SETTINGS_OPTION, metavar="FILE", help="set by nox-layers when it runs a layer"
     )
     # Of two fixtures with one name the later wins, so only earlier plugins need us to step aside.
-    taken = {name for plugin in manager.get_plugins() if _is_third_party(plugin) for name in _fixtures(plugin)}
+    taken = {
+        name for plugin in manager.get_plugins() if _is_third_party(plugin) for name in _fixtures(plugin)
+    }
     for found in pkgutil.iter_modules(fixtures.__path__):
         module = importlib.import_module(f"{fixtures.__name__}.{found.name}")
         hidden = {attribute for name, attribute in _fixtures(module).items() if name in taken}
@@ -74,6 +81,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 def pytest_configure(config: pytest.Config) -> None:
     claims = process.settings.claims if process.settings else []
-    layers = {claim.marker: f"belongs to the {claim.layer} layer" for claim in claims if claim.marker}
+    names = {name: name for name in LAYER_MARKERS} | {
+        each.marker: each.layer for each in claims if each.marker
+    }
+    layers = {marker: f"belongs to the {layer} layer" for marker, layer in names.items()}
     for marker, meaning in {**layers, **_MARKERS}.items():
         config.addinivalue_line("markers", f"{marker}: {meaning}")

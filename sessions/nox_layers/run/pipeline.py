@@ -11,7 +11,7 @@ from nox_layers.durations import parse_duration
 from nox_layers.environments.recipe import recipe_for
 from nox_layers.environments.virtualenv import OwnVirtualenv, Virtualenv
 from nox_layers.errors import UserError
-from nox_layers.evidence.records import Record
+from nox_layers.evidence.records import Finding, Record
 from nox_layers.evidence.results import NO_TEST
 from nox_layers.evidence.scrubbing import scrub_cache, scrub_job
 from nox_layers.evidence.secrets import Scrubber
@@ -146,6 +146,8 @@ class Pipeline:
             record.commands = launch.commands
             record.findings = [*launch.findings, *record.findings]
             record.folder = (run_folder / (record.folder or launch.folder)).relative_to(run_folder).as_posix()
+        if launch and self.request.wheel and self.flags.no_venv and not job.layer.is_check:
+            record.findings.append(Finding("wheel", "no wheel was built or tested: leave out --no-venv"))
         fault = next((finding for finding in record.findings if finding.fails), None)
         if fault and record.status in ("passed", "passed-serially", "empty"):
             record.status, record.reason, record.remedy = "failed", fault.text, None

@@ -10,6 +10,7 @@ from nox_layers.errors import UserError
 from nox_layers.evidence.results import describe_exit
 from nox_layers.files import locked
 from nox_layers.processes import Child
+from nox_layers.protocol import fill
 from nox_layers.steps.launch import Launch
 from nox_layers.terminal import progress, say
 from nox_layers.tree import digest, hash_files, list_files, read_cache, write_cache
@@ -18,6 +19,7 @@ _INSTALLER = re.compile(r"(npm (ci|install|i)|(pnpm|yarn|bun) (install|i)|yarn)(
 _INSTALLER_INPUTS = re.compile(
     r"(^|/)(package\.json|[\w-]*lock(\.json|\.yaml|b)?|\w+\.lock|\.npmrc|pnpm-workspace\.yaml)$"
 )
+_PLACEHOLDER = re.compile(r"(?<!\$)\{[A-Za-z][\w.-]*\}")
 #: No build reads these, and they change often.
 _NOT_INPUTS = re.compile(r"(^|/)(test_[^/]*\.py|conftest\.py|\.coverage[^/]*)$")
 #: Variables that front-end builds bake into their output.
@@ -73,9 +75,16 @@ def _key(launch: Launch, command: list[str], files: dict[str, str | None]) -> st
 def _run(launch: Launch, command: list[str], log: Path) -> None:
     shown, timeout = shlex.join(command), launch.layer.keys.timeout
     launch.commands.append(command)
+    # No service has started. Empty and not unset, or a .env file would supply a development server.
+    unfilled = (
+        name
+        for name, text in launch.layer_env.items()
+        if _PLACEHOLDER.search(fill(text, launch.placeholders))
+    )
+    env = launch.process_env() | dict.fromkeys(unfilled, "")
     with progress(f"building: {shown}"), log.open("wb") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-        with Child(command, env=launch.process_env(), cwd=launch.layer.folder, **streams) as child:  # type: ignore[arg-type]
+        with Child(command, env=env, cwd=launch.layer.folder, **streams) as child:  # type: ignore[arg-type]
             code = child.wait(parse_duration(timeout) if timeout else None)
     if code != 0:
         ending = "\n".join(log.read_text(errors="replace").splitlines()[-20:])

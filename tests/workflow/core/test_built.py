@@ -1,6 +1,8 @@
 """Projects that are built: wheels, compiled code and workspaces."""
 
+import os
 import shutil
+import sys
 import sysconfig
 
 import pytest
@@ -45,7 +47,9 @@ EXTENSION = """
 
 
 @pytest.mark.skipif(
-    not shutil.which((sysconfig.get_config_var("CC") or "cl").split()[0]), reason="no C compiler"
+    not shutil.which((sysconfig.get_config_var("CC") or "cl").split()[0])
+    or not os.path.exists(f"{sysconfig.get_path('include')}/Python.h"),
+    reason="needs a C compiler and Python's headers",
 )
 def test_an_extension_that_layers_share_follows_its_source(project):
     layer = '[tool.nox-layers.layers.%s]\ncommand = ["python", "-c", "import fast; print(\'price\', fast.price())"]\n'
@@ -100,3 +104,17 @@ def test_a_project_that_requires_another_uv_is_told_how_to_get_it(project):
     config = '[tool.uv]\nrequired-version = "<0.1"\n[tool.nox-layers.layers.show]\ncommand = ["python", "-V"]'
     run = project.write({"pyproject.toml": config}).nox("-s", "show", venv=True, env=OFFLINE)
     assert (run.code, "--with 'uv<0.1'" in run.stderr) == (1, True), run
+
+
+def test_the_layers_python_wins_and_a_build_gets_no_placeholder(project):
+    config = f"""
+        [tool.nox-layers.layers.show]
+        python = "3.{sys.version_info.minor}"
+        build = [["python", "-c", "import os; assert (os.environ['API'], os.environ['JSON']) == ('', '{{}}')"]]
+        command = ["python", "-V"]
+        env = {{ API = "{{app_url}}/api", JSON = "{{}}" }}
+    """
+    project.write({"pyproject.toml": config, ".python-version": "3.99"})
+    run = project.nox("-s", "release", venv=True, env=OFFLINE)
+    assert (run.code, f"Python 3.{sys.version_info.minor}." in run.stdout) == (0, True), run
+    assert "no wheel was built" in project.nox("-s", "release").stderr

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nox_layers.config.discovery import WELL_KNOWN
 from nox_layers.kinds import Kinds
 from nox_layers.project import open_project
 
@@ -117,3 +118,12 @@ def test_a_failure_is_annotated_whatever_the_logs_encoding(project):
     project.write({"test_a.py": "def test_it(): assert not '\N{SNOWMAN}'"})
     run = project.nox(env={"GITHUB_ACTIONS": "true", "PYTHONIOENCODING": "ascii"})
     assert ("\N{SNOWMAN}" in run.stdout, "Traceback" in run.output) == (True, False), run
+
+
+def test_each_layers_marker_is_known_to_plain_pytest_and_platform_takes_this_systems(project):
+    project.write({f"test_{name}.py": MARKED.format(name) for name in WELL_KNOWN})
+    run = project.run("pytest", "--strict-markers", "-m", "unit or workflow")
+    assert "2 passed" in run.stdout, run
+    run = project.nox("--no-dependencies", "-s", "platform")
+    ran = [name for name, status in run.statuses.items() if status != "not-selected"]
+    assert (run.code, len(ran), ran[0] in ("linux", "macos", "windows")) == (0, 1, True), run
