@@ -38,7 +38,7 @@ def count(number: int, noun: str) -> str:
 
 def mark_partial(launch: Launch) -> None:
     """Part of a layer must not earn the whole of it the workers' trust."""
-    launch.plugins.setdefault("nox_layers.plugin.workers", {})["whole"] = False
+    launch.steer_workers(whole=False)
 
 
 class Changed(Step):

@@ -71,7 +71,7 @@ class Desktop(Kind):
 
         keys, is_virtual = launch.layer.options(DesktopKeys), _wants_virtual(launch.layer)
         # Tests share one pointer and one keyboard focus.
-        launch.plugins.setdefault("nox_layers.plugin.workers", {})["limit"] = 1
+        launch.steer_workers(limit=1)
         # Given the choice, toolkits would open their windows where X cannot see them.
         launch.env.pop("WAYLAND_DISPLAY", None)
         if keys.program:

@@ -227,10 +227,9 @@ def _size_workers(launch: Launch) -> None:
     from nox_layers.terminal import say
 
     options = launch.request.options
-    workers = launch.plugins.setdefault("nox_layers.plugin.workers", {})
-    workers["memory"] = _WORKER_MEMORY
+    launch.steer_workers(memory=_WORKER_MEMORY)
     if options.get("ui") or (_is_headed(launch.request) and not options.get("shards")):
-        workers["limit"] = 1
+        launch.steer_workers(limit=1)
     elif asked := options.get("shards"):
         free = free_memory() // max(1, launch.flags.parallel)
         count = max(1, min(asked, free // _WORKER_MEMORY))

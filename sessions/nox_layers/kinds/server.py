@@ -12,11 +12,11 @@ from nox_layers.kinds import Kind
 
 if TYPE_CHECKING:
     from nox_layers.evidence.records import Record
-    from nox_layers.services.app import AppOptions
+    from nox_layers.services.app.server import ServerOptions
     from nox_layers.steps import Proceed
     from nox_layers.steps.launch import Launch
 
-PLUGIN = "nox_layers.plugin.app"
+PLUGIN = "nox_layers.plugin.app.serving"
 SHARED_VARIABLE = "E2E_BASE_URL"
 
 
@@ -81,8 +81,8 @@ def with_server(launch: Launch, proceed: Proceed) -> Record:
     return record
 
 
-def _options(launch: Launch, keys: ServerKeys) -> AppOptions:
-    from nox_layers.services.app import AppOptions
+def _options(launch: Launch, keys: ServerKeys) -> ServerOptions:
+    from nox_layers.services.app.server import ServerOptions
 
     assert keys.serve
     launch.commands += filter(None, [keys.seed, keys.serve])
@@ -90,7 +90,7 @@ def _options(launch: Launch, keys: ServerKeys) -> AppOptions:
     def resolved(command: Command) -> Command:
         return [launch.virtualenv.python, *command[1:]] if command[0] == "python" else command
 
-    return AppOptions(
+    return ServerOptions(
         serve=resolved(keys.serve),
         cwd=str(launch.layer.folder),
         ready=keys.ready and keys.ready.removeprefix("{app_url}"),
@@ -129,13 +129,13 @@ def _use_shared(launch: Launch, url: str) -> None:
     )
 
 
-def _around_command(launch: Launch, proceed: Proceed, options: AppOptions) -> Record:
+def _around_command(launch: Launch, proceed: Proceed, options: ServerOptions) -> Record:
     """A command has no workers, so it gets one server for its whole run."""
     from contextlib import closing
 
     from nox_layers.evidence.records import Finding
     from nox_layers.plugin.isolation import allow
-    from nox_layers.services.app import App
+    from nox_layers.services.app.server import App
 
     log = launch.folder / "server.log"
     with closing(App(options)) as app:

@@ -12,7 +12,8 @@ from typing import Any
 import pytest
 
 from nox_layers.errors import UserError
-from nox_layers.plugin import pools, process
+from nox_layers.plugin import process
+from nox_layers.plugin.app import pools
 from nox_layers.plugin.isolation import allow
 from nox_layers.protocol import fill
 from nox_layers.services.postgres.address import Address

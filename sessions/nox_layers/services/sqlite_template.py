@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nox_layers.plan.model import file_name
-from nox_layers.plugin import migrating, sqlite_guard
-from nox_layers.plugin.app_options import AppOptions
+from nox_layers.plugin.app import migrating, sqlite_guard
+from nox_layers.plugin.app.options import AppOptions
 from nox_layers.plugin.migrations.targets import SqliteTarget
 from nox_layers.services.postgres.cache import Cache
 from nox_layers.services.scratch import Scratch

@@ -14,7 +14,7 @@ from nox_layers.steps import Step
 
 if TYPE_CHECKING:
     from nox_layers.evidence.records import Record
-    from nox_layers.plugin.app_options import AppOptions
+    from nox_layers.plugin.app.options import AppOptions
     from nox_layers.steps import Proceed
     from nox_layers.steps.launch import Launch
 
@@ -52,7 +52,7 @@ class Fixtures(Step):
         return ["httpx", "httpx2", "starlette"] if has_app else []
 
     def run(self, launch: Launch, proceed: Proceed) -> Record:
-        from nox_layers.plugin.app_options import AppOptions
+        from nox_layers.plugin.app.options import AppOptions
 
         layer = launch.layer
         # A command gets a database only by asking, since the keys may be defaults meant for pytest.
@@ -75,7 +75,7 @@ class Fixtures(Step):
                     # It fails the tests that need the database, and any edit may be its cure.
                     options.problem, inputs = str(error), [str(launch.project.root)]
             if layer.runs_pytest:
-                launch.plugins["nox_layers.plugin.sqlite"] = vars(options)
+                launch.plugins["nox_layers.plugin.app.sqlite"] = vars(options)
             else:
                 _give_command_a_file(launch, options, stack)
             record = proceed(launch)

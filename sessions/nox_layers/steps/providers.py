@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 Reference = Annotated[str, msgspec.Meta(pattern=r"^.+:\w+$")]
 
 _PLUGIN = "nox_layers.plugin.providers"
-_WORKERS = "nox_layers.plugin.workers"
 
 
 class Events(Table, frozen=True):
@@ -71,7 +70,7 @@ class Providers(Step):
         if plan is None:
             return proceed(launch)
         if plan.workers:
-            launch.plugins.setdefault(_WORKERS, {})["count"] = plan.workers
+            launch.steer_workers(count=plan.workers)
         launch.plugins[_PLUGIN] = {"providers": plan.providers}
         if plan.limit:
             launch.plugins["nox_layers.plugin.provider_limit"] = {
@@ -95,7 +94,7 @@ def _offer_helpers(launch: Launch) -> None:
     served = bool({"e2e", "server"} & {*layer.kinds})
     if keys.login or keys.events or served or layer.keys.paid:
         about = {"folder": str(layer.folder), "served": served, "paid": layer.keys.paid}
-        launch.plugins["nox_layers.plugin.login"] = msgspec.to_builtins(keys) | about
+        launch.plugins["nox_layers.plugin.app.login"] = msgspec.to_builtins(keys) | about
     if sys.platform == "win32" or "{mock_agent}" in repr((layer.keys, layer.other_keys)):
         from nox_layers.fakes import launcher
 

@@ -82,7 +82,7 @@ def answer(client, event):
 """
 TESTS = """
 import pytest
-from nox_layers.plugin import login
+from nox_layers.plugin.app import login
 
 @pytest.mark.parametrize("turn", range(2))
 def test_questions_are_answered_after_each_reset(api_client, turn):

@@ -9,8 +9,8 @@ from typing import Any
 
 from nox_layers.errors import UserError
 from nox_layers.plugin import postgres, process
-from nox_layers.plugin.app_options import AppOptions
-from nox_layers.plugin.clients import library
+from nox_layers.plugin.app.clients import library
+from nox_layers.plugin.app.options import AppOptions
 from nox_layers.plugin.migrations.targets import Target
 
 _TABLES = """

@@ -11,7 +11,7 @@ from typing import Any
 
 from nox_layers import protocol
 from nox_layers.errors import UserError
-from nox_layers.plugin.app_options import AppOptions
+from nox_layers.plugin.app.options import AppOptions
 from nox_layers.services.lifecycle import Service
 
 Row = tuple[Any, ...]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from nox_layers.files import locked
-from nox_layers.plugin import migrating
+from nox_layers.plugin.app import migrating
 from nox_layers.processes import find_program
 from nox_layers.services.postgres.inputs import read_trace
 from nox_layers.services.scratch import remove

@@ -9,7 +9,7 @@ import os
 import re
 from pathlib import Path
 
-from nox_layers.plugin import migrating
+from nox_layers.plugin.app import migrating
 from nox_layers.services.postgres.client import Spec
 
 _SETTINGS_FILES = (".ini", ".cfg", ".toml", ".env", ".yml", ".yaml", ".json", ".conf", ".py")

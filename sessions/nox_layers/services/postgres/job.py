@@ -17,7 +17,7 @@ from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
 from nox_layers.evidence.records import Finding, Record
 from nox_layers.plan.model import file_name
-from nox_layers.plugin import migrating, sqlite_guard
+from nox_layers.plugin.app import migrating, sqlite_guard
 from nox_layers.plugin.isolation import allow
 from nox_layers.protocol import STARTUP_VARIABLE, fill
 from nox_layers.services.lifecycle import Service

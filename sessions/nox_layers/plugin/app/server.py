@@ -11,9 +11,10 @@ from typing import Any
 
 from nox_layers import protocol
 from nox_layers.errors import UserError
-from nox_layers.plugin import isolation, process, sqlite
-from nox_layers.services.app import App, AppOptions
-from nox_layers.services.app_sqlite import SqliteFile
+from nox_layers.plugin import isolation, process
+from nox_layers.plugin.app import sqlite
+from nox_layers.services.app.server import App, ServerOptions
+from nox_layers.services.app.sqlite import SqliteFile
 
 _Variant = tuple[dict[str, str], list[str]]
 
@@ -21,7 +22,7 @@ _Variant = tuple[dict[str, str], list[str]]
 class AppServer:
     """The ``app_server`` fixture. Tests use what comes before ``boot``; the rest is for our hooks."""
 
-    def __init__(self, options: AppOptions) -> None:
+    def __init__(self, options: ServerOptions) -> None:
         self.app = App(options)
         #: The ``addfinalizer`` of the running test, then of each fixture that is being set up.
         self.scopes: list[Callable[[Callable[[], object]], object]] = []

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nox_layers.errors import UserError
-from nox_layers.plugin import process, sqlite_guard
-from nox_layers.plugin.app_options import AppOptions
+from nox_layers.plugin import process
+from nox_layers.plugin.app import sqlite_guard
+from nox_layers.plugin.app.options import AppOptions
 
 if TYPE_CHECKING:
     import pytest
@@ -116,7 +117,7 @@ class Database:
 
     def reset(self) -> None:
         """In place, so that connections which the app has pooled keep working."""
-        from nox_layers.services.app_sqlite import SqliteFile
+        from nox_layers.services.app.sqlite import SqliteFile
 
         if not self._is_ours:
             return

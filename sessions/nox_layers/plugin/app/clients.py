@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from nox_layers.errors import UserError
-from nox_layers.plugin import sqlite
+from nox_layers.plugin.app import sqlite
 
 BASE_URL = "http://testserver"
 
@@ -21,7 +21,9 @@ def import_app() -> Any:
     """What the ``app`` key names, uncalled."""
     options = sqlite.options()
     if not options.app:
-        raise UserError('no app is configured: set app = "shop.main:app" in [tool.nox-layers], or define an app fixture')
+        raise UserError(
+            'no app is configured: set app = "shop.main:app" in [tool.nox-layers], or define an app fixture'
+        )
     module, _, name = options.app.removesuffix("()").partition(":")
     # Servers look in the working folder, so projects that are never installed rely on it.
     if not any(os.path.abspath(path) == options.cwd for path in sys.path):
@@ -62,7 +64,9 @@ async def open_async_client(app: Any) -> AsyncIterator[Any]:
 
             transport = httpx.ASGITransport(with_state)
         else:
-            transport = httpx.MockTransport(functools.partial(_call_in_thread, httpx, httpx.WSGITransport(app)))
+            transport = httpx.MockTransport(
+                functools.partial(_call_in_thread, httpx, httpx.WSGITransport(app))
+            )
         client = httpx.AsyncClient(transport=transport, base_url=BASE_URL, follow_redirects=True)
         client.app = app
         yield await stack.enter_async_context(client)
@@ -83,7 +87,11 @@ def _is_asgi(app: Any) -> bool:
         for count in (2, 3):
             with contextlib.suppress(TypeError):
                 inspect.signature(app).bind(*range(count))
-                return count == 3 or inspect.iscoroutinefunction(app) or inspect.iscoroutinefunction(app.__call__)
+                return (
+                    count == 3
+                    or inspect.iscoroutinefunction(app)
+                    or inspect.iscoroutinefunction(app.__call__)
+                )
     raise UserError(f"{app!r} is neither an ASGI nor a WSGI app: if it makes one, end the app key with ()")
 
 
@@ -126,7 +134,11 @@ async def _lifespan(app: Any) -> AsyncIterator[dict[str, Any]]:
     async def live() -> None:
         with answer:
             try:
-                await app({"type": "lifespan", "asgi": {"version": "3.0"}, "state": state}, told.receive, answer.send)
+                await app(
+                    {"type": "lifespan", "asgi": {"version": "3.0"}, "state": state},
+                    told.receive,
+                    answer.send,
+                )
             except Exception as error:
                 errors.append(error)
 

@@ -10,8 +10,8 @@ import pytest
 
 from nox_layers.errors import UserError
 from nox_layers.plugin import failures, process, tracing
-from nox_layers.plugin.app_server import AppServer
-from nox_layers.services.app import AppOptions
+from nox_layers.plugin.app.server import AppServer
+from nox_layers.services.app.server import ServerOptions
 
 _FRESH = "_nox_layers_fresh_app"
 #: Session fixtures from these modules never use the server, so the browser starts while the server does.
@@ -24,7 +24,7 @@ server: AppServer | None = None
 
 def begin(name: str, options: dict[str, Any]) -> None:
     global server
-    server = AppServer(AppOptions(**options))
+    server = AppServer(ServerOptions(**options))
     process.at_end(server.close)
 
 

@@ -18,8 +18,8 @@ from urllib.parse import quote
 from nox_layers.durations import format_duration
 from nox_layers.processes import start_time
 from nox_layers.protocol import fill
-from nox_layers.services.app_log import Log
-from nox_layers.services.app_ports import FAMILY_VARIABLE, HOST, Ports, family, listens_alone
+from nox_layers.services.app.log import Log
+from nox_layers.services.app.ports import FAMILY_VARIABLE, HOST, Ports, family, listens_alone
 from nox_layers.services.lifecycle import Service, ServiceError, poll
 from nox_layers.services.scratch import Scratch
 
@@ -28,7 +28,7 @@ _STOPS = ((signal.SIGINT, 3), (signal.SIGTERM, 3))
 
 
 @dataclass(frozen=True)
-class AppOptions:
+class ServerOptions:
     serve: list[str]
     cwd: str
     ready: str | None
@@ -45,7 +45,7 @@ class AppOptions:
 class App:
     """Its ports and folders are its own from the start; the process comes and goes."""
 
-    def __init__(self, options: AppOptions) -> None:
+    def __init__(self, options: ServerOptions) -> None:
         self.options = options
         self.ports = Ports(options.spare_ports)
         self.scratch = Scratch("app")

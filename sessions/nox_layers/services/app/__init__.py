@@ -1,0 +1,1 @@
+"""The app server, with its ports, its log and its SQLite file."""
