@@ -46,12 +46,16 @@ def metas(depth):
     return f'[tool.nox-layers.meta]\n{"".join(lines)}m{depth} = ["unit"]'
 
 
+DOUBLING_GROUPS = "[dependency-groups]\n" + "".join(
+    f"g{n} = [{{include-group = 'g{n + 1}'}}, {{include-group = 'g{n + 1}'}}]\n" for n in range(40)
+)
 CASES = [
     ("pyproject.toml", HUGE, "larger than 32 MiB"),
     ("pyproject.toml", f"a = {DEEP}", "too deeply"),
     ("pyproject.toml", f"a = {'9' * 50_000}", "not valid TOML"),
     ("pyproject.toml", metas(10), "runs ['unit']"),
     ("pyproject.toml", metas(5000), "32"),
+    ("pyproject.toml", DOUBLING_GROUPS, "runs"),
     ("requirements.txt", HUGE, "larger than 32 MiB"),
     ("cassette.yaml", HUGE, "limit of 64 MiB"),
     ("cassette.yaml", "[" * 101 + "]" * 101, "limit of 100"),

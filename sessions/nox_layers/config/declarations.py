@@ -98,16 +98,17 @@ class Declarations:
             package_name(name): items for name, items in table(self.pyproject, "dependency-groups").items()
         }
 
-        def expand(name: str, inside: tuple[str, ...]) -> list[str]:
-            found = []
-            for item in raw.get(name, []) if name not in inside else []:
-                if isinstance(item, dict):
-                    found += expand(package_name(item.get("include-group", "")), (*inside, name))
-                else:
-                    found.append(str(item))
+        def expand(name: str) -> list[str]:
+            found, seen, pending = [], set(), list[Any]([{"include-group": name}])
+            while pending:
+                if not isinstance(item := pending.pop(), dict):
+                    found.append(item)
+                elif (inner := package_name(item.get("include-group", ""))) not in seen:
+                    seen.add(inner)
+                    pending += reversed(raw.get(inner, []))
             return found
 
-        groups = {name: expand(name, ()) for name in raw}
+        groups = {name: expand(name) for name in raw}
         if legacy := table(self.tool, "uv").get("dev-dependencies"):
             groups["dev"] = [*groups.get("dev", []), *legacy]
         return groups
