@@ -53,7 +53,7 @@ CASES = [
     ("pyproject.toml", HUGE, "larger than 32 MiB"),
     ("pyproject.toml", f"a = {DEEP}", "too deeply"),
     ("pyproject.toml", f"a = {'9' * 50_000}", "not valid TOML"),
-    ("pyproject.toml", metas(10), "runs ['unit']"),
+    ("pyproject.toml", metas(30), "runs ['unit']"),
     ("pyproject.toml", metas(5000), "32"),
     ("pyproject.toml", DOUBLING_GROUPS, "runs"),
     ("requirements.txt", HUGE, "larger than 32 MiB"),

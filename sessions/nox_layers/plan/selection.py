@@ -25,9 +25,17 @@ def jobs_of(layer: Layer) -> list[Job]:
 
 
 def members(
-    project: Project, name: str, needs_service: Callable[[Layer], bool], own_sessions: Collection[str]
+    project: Project,
+    name: str,
+    needs_service: Callable[[Layer], bool],
+    own_sessions: Collection[str],
+    seen: set[str] | None = None,
 ) -> list[str]:
     """The layers, jobs and users' sessions in a meta-session, in order, each once."""
+    seen = set() if seen is None else seen
+    if name in seen:
+        return []
+    seen.add(name)
     if name in own_sessions:
         return [name]
     if name in project.meta:
@@ -49,14 +57,12 @@ def members(
         if name == "fast" and not any(layer.runs_pytest for layer in taken):
             # Many apps' whole suite needs a database, and `check` must not pass without running it.
             taken = [layer for layer in usual if layer in taken or layer.catch_all]
-        return [layer.name for layer in taken]
+        names = [layer.name for layer in taken]
     else:
         return [name]
-    return list(
-        dict.fromkeys(
-            inner for member in names for inner in members(project, member, needs_service, own_sessions)
-        )
-    )
+    return [
+        inner for member in names for inner in members(project, member, needs_service, own_sessions, seen)
+    ]
 
 
 def check_meta(project: Project, own_sessions: Collection[str]) -> None:
