@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 
 from nox_layers.plugin import process
 
+VARIABLE = "NOX_LAYERS_WHEEL"
 _TESTS = re.compile(r"(^|\.)(tests?|conftest|test_\w*|\w*_test)(\.|$)")
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 
@@ -43,8 +45,10 @@ class _WheelFirst:
         raise ModuleNotFoundError(f"the wheel has no module {name!r}: check what the build includes")
 
 
-def begin(name: str, options: dict[str, Any]) -> None:
-    if not any(isinstance(finder, _WheelFirst) for finder in sys.meta_path):
+def start() -> None:
+    """In every Python of the virtualenv, as ``python -m`` puts the working folder first too."""
+    options = json.loads(os.environ.get(VARIABLE, "{}"))
+    if options and os.path.realpath(options["prefix"]) == os.path.realpath(sys.prefix):
         sys.meta_path.insert(0, _WheelFirst(options["modules"], options["sources"]))
 
 

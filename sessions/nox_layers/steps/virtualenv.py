@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,11 +32,15 @@ class VirtualenvStep(Step):
                 return proceed(launch)
             recipe = virtualenv.recipe
             if recipe.install == "wheel":
-                sources = source_folders(Path(recipe.folder))
-                launch.plugins["nox_layers.plugin.wheel"] = {
+                from nox_layers.plugin import wheel
+
+                options = launch.plugins[wheel.__name__] = {
                     "modules": virtualenv.wheel_modules(),
-                    "sources": sources,
+                    "sources": source_folders(Path(recipe.folder)),
+                    "prefix": str(virtualenv.folder),
                 }
+                launch.env[wheel.VARIABLE] = json.dumps(options)
+                launch.startup.append(wheel.__name__)
             record = proceed(launch)
         ran = record.versions.get("python")
         if recipe.python and ran and matches_version(recipe.python, ran) is False:

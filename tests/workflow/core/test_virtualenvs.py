@@ -154,11 +154,13 @@ def test_release_tests_the_wheel_and_not_the_source_tree(project):
         {
             "shop/__init__.py": "def price(): return 2",
             "tests/test_b.py": "def test_b(): import shop.unshipped",
+            "tests/test_c.py": "import subprocess, sys\n"
+            "def test_child(): subprocess.run([sys.executable, '-m', 'shop.unshipped'], check=True)",
         }
     )
     shutil.rmtree(project.root / ".nox/unit-wheel/dist")
     run = project.nox("-s", "release", venv=True)
-    assert (run.code, run.layer("unit")["counts"]["failed"]) == (1, 2), run
+    assert (run.code, run.layer("unit")["counts"]["failed"]) == (1, 3), run
 
 
 def test_install_only_and_bootstrap_install_and_run_nothing(project, show):
