@@ -121,10 +121,16 @@ class Cache:
     def _traced_inputs(self) -> dict[str, list[str]]:
         trace, inputs = read_trace(self._spec.env[migrating.VARIABLE]), self._schema_inputs()
         scratch = os.path.dirname(os.path.dirname(self._spec.env[migrating.VARIABLE]))
-        passing = (scratch + os.sep, "/proc/", "/sys/", "/dev/", str(self._folder.parents[2]) + os.sep)
+
+        def lasts(path: Path) -> bool:
+            # The project itself may lie in one of the passing places, such as /dev/shm.
+            if path.is_relative_to(self._root):
+                return not path.is_relative_to(self._folder.parents[2])
+            return not any(map(path.is_relative_to, (scratch, "/proc", "/sys", "/dev")))
+
         for kind in ("read", "listed", "searched"):
             inputs[kind] = sorted(
-                {*inputs.get(kind, []), *(p for p in trace.get(kind, ()) if not p.startswith(passing))}
+                {*inputs.get(kind, []), *(p for p in trace.get(kind, ()) if lasts(Path(p)))}
             )
         inputs["variables"] = sorted(trace.get("variables", ()))
         if not trace or trace["programs"]:
