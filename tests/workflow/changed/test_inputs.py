@@ -412,7 +412,8 @@ def test_nothing_is_selected_and_pytest_does_not_start(recorded):
         ("app/limits.py", "", None, LIMITS, "app/limits.py was deleted"),
         ("app/by_name.py", "1", "2", {"test_constant", "test_by_name", "guide.txt"}, "app/by_name.py"),
         ("app/cli.py", "hello", "bye", {"test_cli"}, "main changed"),
-        ("app/server.py", "pong", "pang", {"test_asks_first", "test_asks_again"}, "answer changed"),
+        # Python reads a script as a file too, so either its text or its function may be the reason.
+        ("app/server.py", "pong", "pang", {"test_asks_first", "test_asks_again"}, "app/server.py"),
         ("data/rates.json", "3", "4", {"test_file"}, "data/rates.json changed"),
         ("data/rates.json", "", None, {"test_file"}, "data/rates.json was deleted"),
         ("data/steps/2.sql", None, "", {"test_listing"}, "the listing of data/steps/"),

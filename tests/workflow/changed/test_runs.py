@@ -94,13 +94,14 @@ def test_a_layer_that_only_skips_never_turns_green(project):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
-def test_signals_and_an_edit_during_two_runs_at_once(shop, tmp_path):
-    shop.write({"tests/test_waits.py": WAITS.format(tmp_path)})
+def test_signals_and_an_edit_during_two_runs_at_once(shop):
+    signals = shop.root / ".nox"  # Anywhere else, the files that steer the test would be its inputs.
+    shop.write({"tests/test_waits.py": WAITS.format(signals)})
 
     def start():
-        (tmp_path / "started").unlink(missing_ok=True)
+        (signals / "started").unlink(missing_ok=True)
         process = shop.start("-s", "changed", "--", "--workers", "1")
-        wait_for((tmp_path / "started").exists)
+        wait_for((signals / "started").exists)
         return process
 
     for number in (signal.SIGINT, signal.SIGKILL):
@@ -112,7 +113,7 @@ def test_signals_and_an_edit_during_two_runs_at_once(shop, tmp_path):
     shop.edit("shop/prices.py", "12", "6 * 2")
     both = [start(), start()]
     shop.edit("shop/prices.py", "6 * 2", "13")
-    (tmp_path / "go").touch()
+    (signals / "go").touch()
     assert [shop.finish(process).code for process in both] == [0, 0]
     assert shop.ran(code=1) == {"test_gross"}
 
