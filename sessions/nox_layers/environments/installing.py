@@ -71,15 +71,19 @@ class Installer:
     def _pip(self, *args: str | Path) -> None:
         run_uv(["pip", "install", "--python", interpreter_in(self.venv), *args], self.declared.folder)
 
-    def _build_wheel(self) -> Path:
+    def _build_wheel(self) -> str:
         # By way of the source distribution, so that nothing stale in build/ gets in.
         folder = self.venv / "dist"
         run_uv(
             ["build", "--python", interpreter_in(self.venv), "--out-dir", folder, "."], self.declared.folder
         )
-        return next(folder.glob("*.whl"))
+        wheel = next(folder.glob("*.whl"))
+        # uv cuts a path or a URI at any '#', as in a checkout under "C#".
+        if wheel.drive == self.declared.folder.drive:
+            return f"./{Path(os.path.relpath(wheel.resolve(), self.declared.folder.resolve())).as_posix()}"
+        return wheel.as_uri()
 
-    def _sync(self, wheel: Path | None) -> None:
+    def _sync(self, wheel: str | None) -> None:
         recipe, declared, workspace = self.recipe, self.declared, self.declared.workspace
         sync = [
             "sync",
@@ -114,12 +118,12 @@ class Installer:
         if others := self._beyond_the_project():
             self._pip(*others)
 
-    def _resolve(self, wheel: Path | None) -> None:
+    def _resolve(self, wheel: str | None) -> None:
         recipe, declared = self.recipe, self.declared
         extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
         args: list[str | Path] = []
         if wheel:
-            args.append(f"{wheel.as_uri()}{extras}")
+            args.append(f"{wheel}{extras}")
             if table(declared.tool, "uv", "sources") or table(declared.workspace.tool, "uv", "sources"):
                 # A wheel only names its dependencies, and an index's package of that name may be anyone's.
                 args += ["--no-editable", "-r", "pyproject.toml", *(f"--extra={e}" for e in recipe.extras)]

@@ -136,6 +136,7 @@ def test_a_folder_that_is_no_virtualenv_is_never_emptied(project, show):
 
 
 def test_release_tests_the_wheel_and_not_the_source_tree(project):
+    project.root = project.root.rename(project.root.with_name("C# é"))
     project.write(
         {
             "pyproject.toml": PACKAGE,
