@@ -32,7 +32,8 @@ READERS = {
     "cassette.json": "from nox_layers.fakes.cassettes.storage import load; load(file)",
     "scenario.json": "from nox_layers.fakes.scenario import Scenario; Scenario.from_json(file.read_text())",
     "report.json": "from nox_layers.evidence.saved import SavedRun; SavedRun.load(file)",
-    "page.md": "from nox_layers.validators.docs import Docs; list(Docs(file.parent, None).check(file, []))",
+    "page.md": """from nox_layers.validators.docs import Docs
+    print('nox_layers found', len([*Docs(file.parent, None).check(file, [])]))""",
     "ci.yml": "from nox_layers.validators.actions import check_workflow; list(check_workflow(file, file, None))",
 }
 DEEP = "[" * 50_000 + "]" * 50_000
@@ -54,6 +55,7 @@ CASES = [
     ("pyproject.toml", f"a = {DEEP}", "too deeply"),
     ("pyproject.toml", f"a = {'9' * 50_000}", "not valid TOML"),
     ("pyproject.toml", metas(30), "runs ['unit']"),
+    ("pyproject.toml", "a." * 50_000 + "a = 1", "too deeply"),
     ("pyproject.toml", metas(5000), "32"),
     ("pyproject.toml", DOUBLING_GROUPS, "runs"),
     ("requirements.txt", HUGE, "larger than 32 MiB"),
@@ -65,6 +67,7 @@ CASES = [
     ("report.json", f'{{"details": {DEEP}}}', "not JSON"),
     ("page.md", HUGE, "larger than 5 MB"),
     ("page.md", f"---\na: {DEEP}\n---\n", "too deeply"),
+    ("page.md", f"```\n{'nox -l ' * 30_000}\n```\n{'{#a' * 30_000}", "found 0"),
     ("ci.yml", HUGE, "larger than 5 MB"),
     ("ci.yml", DEEP, "too deeply"),
     ("ci.yml", ALIASES, "has no `jobs`"),

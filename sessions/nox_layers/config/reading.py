@@ -1,6 +1,7 @@
 """Reads a project's text and TOML files, turning their faults into messages."""
 
 import functools
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from nox_layers.config.shapes import check_shapes
 from nox_layers.errors import UserError
 
 SIZE_LIMIT = 32 * 1024 * 1024
+#: tomllib's memory grows with the square of a key's parts.
+_DEEP_KEY = r"""\n[ \t[]*+(?:[\w"' -]++\.){1000}"""
 
 
 def read_text(path: Path) -> str:
@@ -39,6 +42,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=64)
 def _parse_toml(path: Path, text: str) -> dict[str, Any]:
+    if re.search(_DEEP_KEY, f"\n{text}"):
+        raise RecursionError
     data = tomllib.loads(text)
     if path.name == "pyproject.toml":
         check_shapes(path, data)

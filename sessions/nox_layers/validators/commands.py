@@ -7,7 +7,7 @@ from nox_layers.errors import nearest
 from nox_layers.validators.problems import Problem
 
 _NOX = re.compile(
-    r"""(?<![\w.-])(?:nox|nox\.exe|noxfile\.py)(?:[@=]=?[\d.]+)?((?:[^\S\n]|\\\n)(?:\\\n|[^\n])*)"""
+    r"""(?<![\w.-])(?:nox|nox\.exe|noxfile\.py)(?:[@=]=?[\d.]+)?((?:[^\S\n]|\\\n)(?:\\\n|(?!\snox\s).)*)"""
 )
 _WORD = re.compile(
     r"""(?:"[^"\n]*"|'[^'\n]*'|\$\{\{.*?\}\}|<\w[\w-]*>|\\[^\n]|\([^\s()]*\)|[^\s"'\\;&|<>()`])+|[;&|<>()`]"""
@@ -36,10 +36,13 @@ def _plain(name: str) -> str:
 def named_sessions(script: str) -> Iterator[tuple[int, str]]:
     """Each name after ``nox -s``, with the number of lines before its command."""
     position = lines = counted = 0
+    in_comment = False
     while found := _NOX.search(script, position):
         position = found.start(1)
-        lines, counted = lines + script.count("\n", counted, position), position
-        if not re.search(r"(?:^|\s)#", script[script.rfind("\n", 0, position) + 1 : position]):
+        *earlier, line = script[counted:position].split("\n")
+        lines, counted = lines + len(earlier), position
+        in_comment = (in_comment and not earlier) or bool(re.search(r"(?:^|\s)#", line))
+        if not in_comment:
             yield from ((lines, name) for name in _selected(word[0] for word in _WORD.finditer(found[1])))
 
 

@@ -16,7 +16,7 @@ from nox_layers.validators.problems import Malformed, Problem, members, parse_ya
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _OPENS_FRONT_MATTER = re.compile(r"---[ \t]*\n[\w-]+:")
-_CUSTOM_ID = re.compile(r"\{:? *#([^\s}]+)[^}]*\}")
+_CUSTOM_ID = re.compile(r"\{:? *#([^\s{}]+)(?:\s[^{}]*)?\}")
 _REFERENCE = re.compile(r"(?<![\w\])])\[([^\[\]]+)\]\[([^\[\]]*)\]")
 _PROSE = ("text", "code_inline")
 _SHELLS = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import json
 import zlib
 from collections.abc import Iterator, Mapping
@@ -116,22 +117,39 @@ def decompressed(body: bytes, encoding: str) -> bytes:
                 plain = inflater.decompress(body, MOST_BYTES + 1)
             except zlib.error:
                 continue
-            if len(plain) > MOST_BYTES:
-                raise CassetteError(f"a body is over {MOST_BYTES >> 20} MiB once decompressed")
+            _within_limit(plain)
             if inflater.eof and not inflater.unused_data:
                 return plain
     elif encoding in _DECODERS and as_text(body) is None:
         for module in _installed(_DECODERS[encoding]):
             try:
-                if module.__name__ == "zstandard":  # Its decompress() needs the size in the frame.
-                    return bytes(module.ZstdDecompressor().decompressobj().decompress(body))
-                return bytes(module.decompress(body))
+                if encoding == "br":
+                    plain = _from_brotli(module.Decompressor(), body)
+                else:
+                    plain = module.open(io.BytesIO(body)).read(MOST_BYTES + 1)
             except Exception:  # Each library has its own.
                 return body
+            return _within_limit(plain)
         raise CassetteError(
             f"a body is encoded with {encoding}: install {_DECODERS[encoding][-1]} to read it"
         )
     return body
+
+
+def _within_limit(plain: bytes) -> bytes:
+    if len(plain) > MOST_BYTES:
+        raise CassetteError(f"a body is over {MOST_BYTES >> 20} MiB once decompressed")
+    return plain
+
+
+def _from_brotli(decoder: Any, body: bytes) -> bytes:
+    """In small pieces, as a few bytes can stand for megabytes."""
+    plain = bytearray()
+    for start in range(0, len(body), 64):
+        plain += decoder.process(body[start : start + 64])
+        if len(plain) > MOST_BYTES:
+            return bytes(plain)
+    return bytes(plain) if decoder.is_finished() else body
 
 
 def _installed(names: tuple[str, ...]) -> Iterator[Any]:
