@@ -121,7 +121,7 @@ def suite(name, count, seed):
 
 def main():
     parser = argparse.ArgumentParser("nox -s bench -- mutations", description=__doc__)
-    parser.add_argument("--suites", nargs="+", default=["flask", "tomlkit", "mistune"], metavar="NAME")
+    parser.add_argument("--suites", nargs="+", default=["flask", "tomlkit", "marshmallow"], metavar="NAME")
     parser.add_argument("--edits", default=100, type=int, help="for each suite")
     parser.add_argument("--seed", default=1, type=int)
     options = parser.parse_args()
