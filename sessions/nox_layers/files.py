@@ -21,7 +21,9 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path, *, shared: bool = False, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
+def locked(
+    path: Path, *, shared: bool = False, on_wait: Callable[[], object] = lambda: None
+) -> Iterator[None]:
     """Hold a lock that ends with its process. On Windows every lock is exclusive."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if sys.platform == "win32":

@@ -35,7 +35,9 @@ def progress(doing: str) -> Iterator[None]:
 
     def tick() -> None:
         while not done.wait(0.2 if live else 30):
-            print(f"\r\x1b[K{line()}" if live else line(), end="" if live else "\n", file=sys.stderr, flush=True)
+            print(
+                f"\r\x1b[K{line()}" if live else line(), end="" if live else "\n", file=sys.stderr, flush=True
+            )
 
     if not live:
         say(doing)

@@ -4,8 +4,9 @@ import shutil
 import time
 from pathlib import Path
 
-from harness import Project
 from measure import WORK
+
+from harness import Project
 from rehearsal import rehearse
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "example"

@@ -74,7 +74,9 @@ def options(module: str) -> dict[str, Any]:
     return settings.plugins.get(module, {}) if settings else {}
 
 
-def finding(kind: str, text: str, *, path: str | None = None, quiet: bool = False, fails: bool = False) -> None:
+def finding(
+    kind: str, text: str, *, path: str | None = None, quiet: bool = False, fails: bool = False
+) -> None:
     """Add to the layer's record, from any process or thread. ``path`` starts at ``settings.folder``."""
     if settings is None:
         return
