@@ -47,7 +47,7 @@ def begin(layer_settings: protocol.Settings, process_name: str) -> None:
 
 
 def export(variables: Mapping[str, str], values: Mapping[str, str] | None = None) -> None:
-    """Set this worker's own variables, and the layer's ``env`` entries that use its placeholder ``values``."""
+    """Set this worker's variables, and the layer's ``env`` entries that use the placeholder ``values``."""
     placeholders.update(values or {})
     templates = settings.env if settings else {}
     filled = {
