@@ -17,7 +17,9 @@ PTH_LINE = f'import os; os.environ.get("{STARTUP_VARIABLE}") and __import__("nox
 def startup_variables(modules: list[str], env: Mapping[str, str]) -> dict[str, str]:
     if not modules:
         return {}
-    others = [path for path in env.get("PYTHONPATH", "").split(os.pathsep) if path and path != _SITE]
+    # A run around this one may have put another copy's folder there.
+    paths = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+    others = [path for path in paths if Path(path).parts[-3:] != Path(_SITE).parts[-3:]]
     return {
         STARTUP_VARIABLE: ",".join(dict.fromkeys(modules)),
         "PYTHONPATH": os.pathsep.join([_SITE, *others]),

@@ -14,7 +14,7 @@ HANGING = """
     def test_a(): pass
 
     def test_hangs():
-        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], stderr=subprocess.DEVNULL)
         with open("pids.tmp", "w") as file:
             print(os.getpid(), child.pid, file=file)
         os.rename("pids.tmp", "pids")
