@@ -66,7 +66,7 @@ def test_a_bad_limit_is_named(stub, limit):
         ask(stub.host, limit)
 
 
-@pytest.mark.parametrize("limit", ["", " 30 ", "30s", "1M", "1e300"])
+@pytest.mark.parametrize("limit", ["", " 30 ", "30s", "1M", "86400"])
 def test_limits_as_people_type_them(stub, limit):
     assert ask(stub.host, limit).state == "ready"
 

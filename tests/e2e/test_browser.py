@@ -65,7 +65,7 @@ def test_each_test_starts_fresh_and_a_login_is_reused(notes):
             assert page.inner_text("#user") == "alice"
             assert page.locator("li").all_inner_texts() == ["seeded"]
 
-        @pytest.mark.anyio
+        @pytest.mark.asyncio
         async def test_asyncio():
             await asyncio.sleep(0)
 
@@ -84,7 +84,7 @@ def test_each_test_starts_fresh_and_a_login_is_reused(notes):
             asyncio.run(asyncio.sleep(0))
     """
     project = notes("workers = 1", {"tests/test_notes.py": tests, "test-results/mine.txt": "mine"})
-    run = project.nox("-s", "e2e", "--", "-W", "error", "-p", "no:asyncio")
+    run = project.nox("-s", "e2e", "--", "-W", "error", "-o", "asyncio_default_fixture_loop_scope=function")
     assert run.code == 0, run
     assert run.layer("e2e[chromium]")["counts"]["passed"] == 9
     assert (project.root / "test-results/mine.txt").exists()
