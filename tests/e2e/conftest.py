@@ -1,6 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
+
+from nox_layers.services.browser import chromium_on_path
 
 PYPROJECT = """
 [tool.nox-layers.layers.e2e]
@@ -10,6 +13,12 @@ seed = ["python", "notes_app.py", "seed"]
 ready = "/"
 env = { NOTES_DB = "{db_path}" }
 """
+
+
+def pytest_runtest_setup():
+    # The layer is then empty, which fails a strict run.
+    if not chromium_on_path(os.environ, headed=False):
+        pytest.skip("no Chromium on PATH")
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from harness import is_gone, wait_for
+from nox_layers.services.postgres import programs
 
 APP = """
     import atexit, http.server, json, os, sys
@@ -230,6 +231,7 @@ def test_a_command_layer_gets_a_server(project):
     assert pids(project, "ended") == pids(project, "started")
 
 
+@pytest.mark.skipif(programs.find() is None, reason="needs PostgreSQL")
 def test_postgres_returns_to_its_seeded_state(project):
     keys = """
         workers = 1

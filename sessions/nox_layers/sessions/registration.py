@@ -1,6 +1,8 @@
 """Defines the sessions. This is all that ``nox -l`` runs, so their bodies are imported when called."""
 
+import atexit
 import functools
+import gc
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +20,8 @@ from nox_layers.sessions.catalogue import CHECKS, META, TOOLS
 
 
 def register_sessions(own_kinds: Iterable[Kind]) -> None:
+    # Python's last collections, as nox exits, take about as long as all our discovery.
+    atexit.register(gc.freeze)
     internals.add_sessions(functools.partial(_sessions, Kinds(own_kinds)))
 
 
