@@ -132,7 +132,8 @@ def over_time(tests):
     def sample(process):
         try:
             found = psutil.Process(process.pid).children(recursive=True)
-            (broker,) = [p for p in found if "nox_layers.services.postgres.broker" in p.cmdline()]
+            living = [p for p in found if p.status() != psutil.STATUS_ZOMBIE]
+            (broker,) = [p for p in living if "nox_layers.services.postgres.broker" in p.cmdline()]
             servers = [p for p in broker.children() if p.name() == "postgres"]
             memory = sum(p.memory_full_info().pss for p in [broker, *broker.children(recursive=True)])
             disk = sum(
