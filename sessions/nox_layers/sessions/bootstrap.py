@@ -11,7 +11,7 @@ from nox_layers.terminal import say
 
 
 def run(call: Call) -> None:
-    request = request_for_named_layers(call, default=list(call.project.layers))
+    request = request_for_named_layers(call)
     request = msgspec.structs.replace(request, jobs=[job for job in request.jobs if runs_here(job.layer)])
     pipeline, failed = call.pipeline(request), []
     for job in request.jobs:

@@ -15,15 +15,15 @@ _COLOURS = {"ready": "green", "gated": "yellow", "broken": "red"}
 
 
 def run(call: Call) -> None:
-    show_states(call.pipeline(request_for_named_layers(call, default=list(call.project.layers))))
+    show_states(call.pipeline(request_for_named_layers(call)))
 
 
-def request_for_named_layers(call: Call, default: list[str]) -> Request:
+def request_for_named_layers(call: Call) -> Request:
     parser = call.parser()
     parser.add_argument("names", nargs="*", metavar="LAYER", help="layers or meta-sessions; by default all")
     names = parser.parse_args(call.args).names
     call.args = []
-    jobs = {job.session: job for name in names or default for job in call.jobs(name)}
+    jobs = {job.session: job for name in names or call.project.layers for job in call.jobs(name)}
     return call.request([msgspec.structs.replace(job, named=True) for job in jobs.values()])
 
 
@@ -42,11 +42,14 @@ def _states(pipeline: Pipeline, job: Job) -> Iterator[tuple[str, str, str]]:
     try:
         for part in pipeline.parts(job) if runs_here(job.layer) else [job]:
             name = part.name
-            if gate := pipeline.gate(part) or pipeline.virtualenv(part).gate(download=False):
+            if (gate := pipeline.gate(part)) is None:
+                virtualenv = pipeline.virtualenv(part)
+                gate = virtualenv.gate(download=False)
+            if gate:
                 yield name, "gated", f"{gate.reason}: {gate.remedy}"
                 continue
             notes = ["runs only when named"] if job.layer.manual else []
-            if pipeline.virtualenv(part).fingerprint() is None:
+            if virtualenv.fingerprint() is None:
                 notes.append("its virtualenv will be installed first")
             yield name, "ready", "; ".join(notes)
     except UserError as error:
