@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from nox_layers.files import write_atomically
+from nox_layers.system.files import write_atomically
 
 _NOT_SOURCE = frozenset(
     [

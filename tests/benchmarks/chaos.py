@@ -23,7 +23,8 @@ import psutil
 from chaos_projects import CASES, CHECK, PRICE
 
 from harness import Project
-from nox_layers.services.scratch import VARIABLE, remove
+from nox_layers.services.scratch import VARIABLE
+from nox_layers.system.folders import remove
 from nox_layers.tree import hash_file, list_files
 from wheels import make_wheel
 

@@ -7,7 +7,7 @@ import statistics
 from measure import NOX, Command, compare
 from suites import FIVE, generated, layer_python, plain_session, published
 
-from nox_layers.plan.sizing import usable_cpus
+from nox_layers.system.sizing import usable_cpus
 
 #: Not used for tuning: about a second; tens of thousands of tiny tests; a few large unittest files.
 OTHERS = ("marshmallow", "packaging", "more-itertools")

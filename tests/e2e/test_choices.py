@@ -167,7 +167,7 @@ def test_headed(project, tmp_path):
 
 def test_shards_are_capped_by_memory(project):
     project.write({"pyproject.toml": LAYER, "tests/test_it.py": NO_BROWSER})
-    scarce = "from nox_layers.plan import sizing\nsizing.free_memory = lambda: 700 << 20\n"
+    scarce = "from nox_layers.system import sizing\nsizing.free_memory = lambda: 700 << 20\n"
     run = project.write({"noxfile.py": scarce + NOXFILE}).nox("-s", "e2e", "--", "--shards", "8")
     assert "--shards 8 is capped at 1: each needs 600 MB, and 700 MB are free" in run.output, run
     assert run.layer("e2e[chromium]")["details"]["workers"]["count"] == 1

@@ -13,12 +13,12 @@ from nox_layers.commands.own_source import own_source
 from nox_layers.config.model import Project
 from nox_layers.config.writing import add_to_layers
 from nox_layers.evidence.matrix import needed_variables
-from nox_layers.files import write_atomically
 from nox_layers.impact import git
 from nox_layers.kinds import Kinds, steps_for
 from nox_layers.plan.model import Request
 from nox_layers.plan.selection import jobs_of
 from nox_layers.plan.trust import has_earned_trust
+from nox_layers.system.files import write_atomically
 from nox_layers.validators.docs import repository_of
 
 ENVIRONMENT = "paid-layers"

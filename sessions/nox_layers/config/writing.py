@@ -7,7 +7,7 @@ from typing import Any
 import tomlkit
 
 from nox_layers.config.reading import read_text
-from nox_layers.files import write_atomically
+from nox_layers.system.files import write_atomically
 
 
 def add_to_layers(file: Path, tables: dict[str, dict[str, Any]]) -> bool:

@@ -2,9 +2,9 @@
 
 import os
 import shutil
-import sys
 from pathlib import Path
 
+from nox_layers import system
 from nox_layers.config import poetry
 from nox_layers.config.declarations import Declarations, package_name, workspace_members
 from nox_layers.config.model import SECTION
@@ -18,11 +18,11 @@ _OURSELVES = "nox-layers"
 
 
 def interpreter_in(venv: Path) -> Path:
-    return venv / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    return venv / system.VENV_PYTHON
 
 
 def site_packages(venv: Path) -> Path:
-    return next(venv.glob("Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"))
+    return next(venv.glob(system.VENV_PACKAGES))
 
 
 def installed_versions(folder: Path) -> dict[str, str]:
@@ -169,10 +169,10 @@ class Installer:
     def _expose_plugin(self) -> None:
         holder = self.venv / "nox-layers"
         holder.mkdir()
-        if sys.platform == "win32":
-            shutil.copytree(PACKAGE, holder / PACKAGE.name)
-        else:
+        if system.HAS_SYMLINKS:
             (holder / PACKAGE.name).symlink_to(PACKAGE)
+        else:
+            shutil.copytree(PACKAGE, holder / PACKAGE.name)
         paths = source_folders(self.declared.folder) if self.recipe.install == "path" else []
         if not paths and "-m pytest" in read_text(self.declared.folder / "tox.ini"):
             # Started that way, pytest can import from the working folder.

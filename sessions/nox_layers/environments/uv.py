@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nox_layers.errors import UserError
-from nox_layers.processes import Child
+from nox_layers.system.processes import Child
 from nox_layers.tree import digest, read_cache, write_cache
 
 #: These would send an install to the user's own environment, or let an outdated lock through.

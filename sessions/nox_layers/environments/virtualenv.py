@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from nox_layers import system
 from nox_layers.config.declarations import Declarations, package_name
 from nox_layers.config.model import Project
 from nox_layers.environments.compiled import Compiled
@@ -26,8 +27,8 @@ from nox_layers.environments.recipe import Recipe
 from nox_layers.environments.startup import PACKAGE
 from nox_layers.environments.uv import find_python, run_uv
 from nox_layers.errors import UserError
-from nox_layers.files import locked
 from nox_layers.plan.model import Gate
+from nox_layers.system.files import locked
 from nox_layers.terminal import progress, say
 from nox_layers.tree import digest, read_cache, write_cache
 
@@ -133,8 +134,8 @@ class OwnVirtualenv(Virtualenv):
             "the layer's dependencies": digest(msgspec.to_builtins(self.recipe)),
             "the interpreter": digest([self._base, python.st_size, python.st_mtime_ns]),
             "the checkout's folder": str(self.folder),
-            # Windows has a copy of the package where other systems have a link.
-            "nox-layers": digest([PACKAGE, sys.platform == "win32" and PACKAGE.stat().st_mtime_ns]),
+            # Without links, the virtualenv has a copy of the package.
+            "nox-layers": digest([PACKAGE, system.HAS_SYMLINKS or PACKAGE.stat().st_mtime_ns]),
             **self._inputs.hashes,
         }
 

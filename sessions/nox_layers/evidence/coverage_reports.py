@@ -13,8 +13,8 @@ import msgspec
 from nox_layers.config.model import Project
 from nox_layers.evidence.coverage_settings import CoverageSettings
 from nox_layers.evidence.records import Finding, Record
-from nox_layers.files import locked
-from nox_layers.processes import Child
+from nox_layers.system.files import locked
+from nox_layers.system.processes import Child
 
 #: A layer's name, the checkout that it ran in if that is known, and a data file.
 Input = tuple[str, str | None, str]

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from nox_layers.words import count
+
 _ROW, _REACH = 40, 130
 
 
@@ -44,5 +46,5 @@ def draw_groups(graph: dict[str, Any]) -> Drawing:
 
 def _files(part: dict[str, Any]) -> str:
     counts = {kind: len(part[f"{kind}_files"]) for kind in ("source", "test")}
-    listed = [f"{count} {kind} file{'s' * (count > 1)}" for kind, count in counts.items() if count]
+    listed = [count(number, f"{kind} file") for kind, number in counts.items() if number]
     return ", ".join(listed) or "no file"

@@ -19,7 +19,7 @@ from nox_layers.evidence.drawing import Drawing
 from nox_layers.evidence.records import Finding, Record
 from nox_layers.evidence.saved import SavedRun
 from nox_layers.evidence.timeline import timeline
-from nox_layers.files import write_atomically
+from nox_layers.system.files import write_atomically
 
 _TEMPLATES = Path(__file__).with_name("templates")
 #: Failures that get a card. The list of tests has the rest, with less of their output.

@@ -11,6 +11,7 @@ import msgspec
 
 from nox_layers import protocol
 from nox_layers.evidence.records import Counts, Finding, Record, Status, TestResult
+from nox_layers.words import count
 
 NO_TEST = "no test was found"
 _SLOWEST = 10
@@ -120,13 +121,14 @@ def _status(results: Results, counts: Counts, code: int, ran: int) -> tuple[Stat
         errors = f"{results.errors[0].id} could not be collected" if results.errors else None
         return (
             "failed",
-            errors or (f"stopped early, with {_tests(counts.not_run)} left" if counts.not_run else None),
+            errors
+            or (f"stopped early, with {count(counts.not_run, 'test')} left" if counts.not_run else None),
             None,
         )
     if counts.not_run:
         return (
             "incomplete",
-            f"no result for {_tests(counts.not_run)}",
+            f"no result for {count(counts.not_run, 'test')}",
             "look for a call to pytest.exit, or an option that only lists tests",
         )
     if code != results.ended:
@@ -159,8 +161,8 @@ def _status(results: Results, counts: Counts, code: int, ran: int) -> tuple[Stat
     return "empty", NO_TEST, "check the layer's paths and marker"
 
 
-def _explain(reason: str, count: int) -> Finding:
-    tests = _tests(count)
+def _explain(reason: str, number: int) -> Finding:
+    tests = count(number, "test")
     if reason.startswith(protocol.LEFT_TO):
         layer = reason.removeprefix(protocol.LEFT_TO)
         return Finding("left", f"{tests} left to the {layer} layer: nox -s {layer}")
@@ -174,10 +176,6 @@ def _explain(reason: str, count: int) -> Finding:
 
 def describe_exit(code: int) -> str:
     return f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
-
-
-def _tests(count: int) -> str:
-    return f"{count} test{'' if count == 1 else 's'}"
 
 
 def _cut(message: str) -> str:

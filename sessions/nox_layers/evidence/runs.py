@@ -14,9 +14,10 @@ from pathlib import Path
 
 import msgspec
 
+from nox_layers import system
 from nox_layers.evidence.records import Record, Report
 from nox_layers.evidence.verdict import reasons_to_fail
-from nox_layers.files import locked, write_atomically
+from nox_layers.system.files import locked, write_atomically
 
 REPORT, RECORD = "report.json", "record.json"
 RUNS_KEPT = 20
@@ -45,16 +46,13 @@ class Run:
         (run.folder / _OWNER).write_text(str(os.getpid()))
         if not (ignore := output.parent / ".gitignore").exists():
             ignore.write_text("*\n")
-        platform: str = sys.platform
-        if sys.platform != "win32":
-            platform += f" {os.uname().machine}"
         report = Report(
             verdict="failed",
             layers=[],
             folder=f"runs/{run.name}",
             command=["nox", *map(scrub, sys.argv[1:])],
             started=started,
-            platform=platform,
+            platform=system.DESCRIPTION,
         )
         write_atomically(run.folder / REPORT, encode(report))
         if shutil.which("git"):  # It answers while the tests run.

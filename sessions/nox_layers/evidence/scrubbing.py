@@ -12,7 +12,7 @@ import msgspec
 
 from nox_layers.evidence.records import Record
 from nox_layers.evidence.secrets import Scrubber
-from nox_layers.files import write_atomically
+from nox_layers.system.files import write_atomically
 
 #: What a layer's process printed, in its record's folder.
 OUTPUT = "output.log"

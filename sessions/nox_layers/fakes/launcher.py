@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from nox_layers import system
 from nox_layers.errors import UserError
 
 NAME = "nox-layers-mock-agent"
@@ -23,7 +24,7 @@ def installed_program() -> str | None:
 
 
 def mock_agent_path(folder: Path) -> str:
-    if sys.platform == "win32":
+    if not system.HAS_SHELL_SCRIPTS:
         # The agent SDK refuses batch files, so only the installed .exe will do.
         if program := installed_program():
             return program

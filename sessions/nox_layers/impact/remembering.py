@@ -3,16 +3,17 @@
 from pathlib import Path
 
 from nox_layers.evidence.records import Finding, Record
-from nox_layers.files import locked
 from nox_layers.impact import setup
 from nox_layers.impact import store as stored
 from nox_layers.impact.merging import Collection, Merger, Run, Traces, read_traces
 from nox_layers.impact.present import Present
 from nox_layers.impact.selection import Selection
 from nox_layers.impact.step import STORE
+from nox_layers.plan.arguments import split_arguments
 from nox_layers.plugin.tracing.units import Graph
 from nox_layers.plugin.tracing.uses import Uses
 from nox_layers.steps.launch import Launch
+from nox_layers.system.files import locked
 
 #: Of the Python processes that nox itself started, such as a migration.
 ROOT_LOG = "root.log"
@@ -26,7 +27,7 @@ class Memory:
         self._folder, self._started = folder, started
         request, layer = launch.request, launch.layer
         self.is_filtered = layer.runs_pytest and (
-            setup.split_arguments(request.args, layer.folder)[1] or bool(request.options.get("shard"))
+            split_arguments(request.args, layer.folder)[1] or bool(request.options.get("shard"))
         )
 
     def remember(self, record: Record) -> int:

@@ -20,24 +20,6 @@ _VARIABLES = """
     TEST_POSTGRES_DSN E2E_BASE_URL
 """.split()  # noqa: SIM905
 
-# pytest's options that choose tests, and those that change only the order or the output.
-_FILTERS_WITH_VALUE = {"-k", "-m", "--deselect", "--ignore", "--ignore-glob"}
-_FILTERS = re.compile(r"-[km].+|--(deselect|ignore|ignore-glob)=.*|--(lf|last-failed|sw|stepwise|sw-skip)")
-_HARMLESS_WITH_VALUE = {
-    "--tb",
-    "--maxfail",
-    "--durations",
-    "--color",
-    "--junitxml",
-    "--junit-xml",
-    "-r",
-    "-n",
-}
-_HARMLESS = re.compile(
-    r"-[qvxsl]+|-r\w+|-n\w+|--(tb|maxfail|durations|color|junit-?xml)=.*"
-    r"|--(quiet|verbose|exitfirst|showlocals|ff|failed-first|nf|no-header|no-summary|disable-warnings|pdb|co)"
-    r"|--collect-only"
-)
 #: Our own, by their argparse ``dest``.
 HARMLESS_OPTIONS = frozenset(
     {"base", "dry_run", "watch", "workers", "spawn", "shard", "shuffle_seed", "headed"}
@@ -49,25 +31,6 @@ _MANIFEST = re.compile(
 )
 _UPWARDS = re.compile(rb"(?:\.\./)+[\w@.-][\w@./-]*")
 _SCANNED_BYTES = 1_000_000
-
-
-def split_arguments(args: list[str], folder: Path) -> tuple[list[str], bool]:
-    """Those that could change an outcome, and whether any may leave tests out."""
-    weighty: list[str] = []
-    is_filtered, after_unknown, words = False, False, iter(args)
-    for word in words:
-        word = re.sub("^-[qvxsl]+(?=[km])", "-", word)
-        if word in _FILTERS_WITH_VALUE | _HARMLESS_WITH_VALUE:
-            next(words, None)
-        is_path = not word.startswith("-") and os.path.exists(folder / word.partition("::")[0])
-        is_filter = word in _FILTERS_WITH_VALUE or bool(_FILTERS.fullmatch(word))
-        is_filtered |= is_filter or is_path
-        # After an option that we do not know, a path may be its value.
-        is_known = is_filter or word in _HARMLESS_WITH_VALUE or _HARMLESS.fullmatch(word)
-        if not is_known and (after_unknown or not is_path):
-            weighty.append(word)
-        after_unknown = not is_known and word.startswith("-") and "=" not in word
-    return weighty, is_filtered
 
 
 def shared_facts(layer: Layer, present: Present, service_inputs: list[str] | None) -> list[Fact]:

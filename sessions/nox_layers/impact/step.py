@@ -16,11 +16,13 @@ from nox_layers.impact import setup
 from nox_layers.impact import store as stored
 from nox_layers.impact.present import CODE, WHOLE, Present
 from nox_layers.impact.selection import Selection, select
+from nox_layers.plan.arguments import split_arguments
 from nox_layers.plugin import tracing
 from nox_layers.plugin.tracing.places import changed_since
 from nox_layers.steps import Proceed, Step
 from nox_layers.steps.launch import Launch
 from nox_layers.terminal import say
+from nox_layers.words import count
 
 if TYPE_CHECKING:
     from nox_layers.impact.difference import Difference
@@ -30,10 +32,6 @@ STORE = "traces"
 LEAVING = "nox_layers.plugin.tracing.leaving"
 _RECORDING = "nox_layers.plugin.tracing.recording"
 _REASONS_KEPT = 20
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def mark_partial(launch: Launch) -> None:
@@ -55,7 +53,7 @@ class Changed(Step):
     def decide(self, launch: Launch) -> tuple[Selection, Present, stored.Store]:
         project, layer, request = launch.project, launch.layer, launch.request
         options = {k: v for k, v in request.options.items() if v and k not in setup.HARMLESS_OPTIONS}
-        args = setup.split_arguments(request.args, layer.folder)[0] if layer.runs_pytest else []
+        args = split_arguments(request.args, layer.folder)[0] if layer.runs_pytest else []
         # Another layer's claim can take a test from this one, or give one back.
         claims = [
             (each.name, each.keys.paths, each.keys.marker, each.keys.exclude)

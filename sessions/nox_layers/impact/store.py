@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from nox_layers.files import write_atomically
+from nox_layers.system.files import write_atomically
 
 #: Raise it when the stored form, or the meaning of a digest or a trace, changes.
 FORMAT_VERSION = 2

@@ -12,7 +12,7 @@ import watchfiles
 from nox_layers.config.model import Project
 from nox_layers.errors import UserError
 from nox_layers.plugin.tracing.places import BY_PRODUCTS
-from nox_layers.processes import Child
+from nox_layers.system.processes import Child
 from nox_layers.terminal import say
 
 #: Time for fixtures to be torn down after Ctrl-C.

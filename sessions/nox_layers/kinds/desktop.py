@@ -6,6 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING, Literal
 
+from nox_layers import system
 from nox_layers.config.model import Command, Layer, Table
 from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
@@ -48,14 +49,12 @@ class Desktop(Kind):
     def gate(self, job: Job, request: Request) -> Gate | None:
         import shutil
 
-        from nox_layers.services.display import USES_X
-
         keys = job.layer.options(DesktopKeys)
         if keys.program and not job.layer.runs_pytest:
             raise UserError(
                 f"{job.layer.name} has both `command` and `program`: let the command launch the program"
             )
-        needed = {"Xvfb": _wants_virtual(job.layer), "xdotool": USES_X and keys.program}
+        needed = {"Xvfb": _wants_virtual(job.layer), "xdotool": system.USES_X and keys.program}
         if missing := [tool for tool, is_needed in needed.items() if is_needed and not shutil.which(tool)]:
             packages = " ".join(missing).lower()
             return Gate(
@@ -91,10 +90,9 @@ class Desktop(Kind):
 
 
 def _wants_virtual(layer: Layer) -> bool:
-    from nox_layers.services.display import USES_X
 
     has_display = layer.keys.env.get("DISPLAY") or os.environ.get("DISPLAY")
-    return USES_X and (layer.options(DesktopKeys).display == "virtual" or not has_display)
+    return system.USES_X and (layer.options(DesktopKeys).display == "virtual" or not has_display)
 
 
 KIND = Desktop()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from nox_layers import system
 from nox_layers.config.model import Layer, Project
 from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
@@ -55,7 +55,7 @@ class E2E(Kind):
         project, headed = project_of(job), _is_headed(request)
         if project.needs_docker and (closed := _containers().gate(job, request)):
             return closed
-        if headed and sys.platform == "linux" and not any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        if headed and system.USES_X and not any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY"))):
             return Gate("no display to show the browser on", "set DISPLAY, or leave out --headed and --ui")
         if _installed_chromium(job, headed=headed) or browser.may_have_own(str(project.browser), _env(job)):
             return None
@@ -141,7 +141,7 @@ def _runtime(job: Job, request: Request) -> Runtime:
 
 
 def _configured_chromium(job: Job) -> str | None:
-    from nox_layers.processes import find_program
+    from nox_layers.system.processes import find_program
 
     variable = "NOX_LAYERS_BROWSER_PATH"
     setting = _env(job).get(variable) or job.layer.options(BrowserKeys).browser_path
@@ -223,7 +223,7 @@ def _pick_tests(launch: Launch) -> None:
 
 
 def _size_workers(launch: Launch) -> None:
-    from nox_layers.plan.sizing import free_memory
+    from nox_layers.system.sizing import free_memory
     from nox_layers.terminal import say
 
     options = launch.request.options

@@ -1,20 +1,18 @@
 """Which jobs a layer's or a meta-session's name stands for."""
 
-import sys
 from collections.abc import Callable, Collection
 
-from nox_layers.config.model import SECTION, Layer, Platform, Project
+from nox_layers import system
+from nox_layers.config.model import SECTION, Layer, Project
 from nox_layers.config.validation import ConfigError
 from nox_layers.errors import nearest
 from nox_layers.plan.model import Job
 
-_PLATFORMS: dict[str, Platform] = {"win32": "windows", "darwin": "macos"}
-PLATFORM = _PLATFORMS.get(sys.platform, "linux")
 BUILT_IN = ("fast", "check", "full", "release", "platform")
 
 
 def runs_here(layer: Layer) -> bool:
-    return not layer.keys.platforms or PLATFORM in layer.keys.platforms
+    return not layer.keys.platforms or system.NAME in layer.keys.platforms
 
 
 def jobs_of(layer: Layer) -> list[Job]:
@@ -49,7 +47,7 @@ def members(
     elif name in BUILT_IN:
         rules: dict[str, Callable[[Layer], bool]] = {
             "fast": lambda layer: not layer.is_check and not needs_service(layer),
-            "platform": lambda layer: PLATFORM in layer.keys.platforms,
+            "platform": lambda layer: system.NAME in layer.keys.platforms,
         }
         wanted = rules.get(name, lambda layer: True)
         usual = [layer for layer in project.layers.values() if not layer.manual]

@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 
 from nox_layers.config.model import Project
-from nox_layers.files import write_atomically
 from nox_layers.plan.model import file_name
+from nox_layers.system.files import write_atomically
 
 
 class Trust(msgspec.Struct, kw_only=True):

@@ -3,6 +3,7 @@
 import sys
 
 from nox_layers.plugin import garbage
+from nox_layers.system.streams import write_utf8
 
 
 def run(settings_file: str, args: list[str]) -> int:
@@ -19,10 +20,7 @@ def run(settings_file: str, args: list[str]) -> int:
 
 if __name__ == "__main__":
     garbage.pause()
-    if sys.platform == "win32":
-        # nox reads our pipes as UTF-8. PYTHONIOENCODING would also change the tests' own children.
-        for stream in (sys.stdout, sys.stderr):
-            getattr(stream, "reconfigure")(encoding="utf-8", errors="backslashreplace")  # noqa: B009
+    write_utf8()
     # As under the pytest program, the working folder is not importable.
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]

@@ -17,10 +17,11 @@ from nox_layers.evidence.results import describe_exit, judge, read_findings, rea
 from nox_layers.evidence.scrubbing import OUTPUT
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.plan.claims import claims_for
-from nox_layers.processes import Child
 from nox_layers.protocol import Settings, fill
 from nox_layers.run.relay import relayed
 from nox_layers.steps.launch import Launch
+from nox_layers.system.processes import Child
+from nox_layers.system.streams import HAS_PSEUDO_TERMINALS
 from nox_layers.terminal import say
 
 #: pytest's options that ask for a listing and no run.
@@ -48,8 +49,8 @@ def execute(launch: Launch) -> Record:
     env = launch.process_env()
     scrubber = Scrubber.of(launch.project, env)
     say(scrubber(f"{launch.job.name}: {shlex.join(shown)}"))
-    if sys.platform == "win32" and sys.stdout.isatty() and not env.get("NO_COLOR"):
-        env.setdefault("PY_COLORS", "1")  # Its output passes through a pipe.
+    if not HAS_PSEUDO_TERMINALS and sys.stdout.isatty() and not env.get("NO_COLOR"):
+        env.setdefault("PY_COLORS", "1")
     with relayed(launch.folder / OUTPUT, scrubber) as streams:
         code, stopped = _wait(launch, command, env, streams)
 

@@ -16,6 +16,7 @@ from nox_layers.evidence.results import NO_TEST
 from nox_layers.evidence.scrubbing import scrub_cache, scrub_job
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.kinds import Kinds, steps_for
+from nox_layers.plan.arguments import split_arguments
 from nox_layers.plan.gates import closed_gate, not_asked_for
 from nox_layers.plan.model import Gate, Job, Request, file_name
 from nox_layers.plan.selection import runs_here
@@ -155,8 +156,6 @@ class Pipeline:
 
     def _may_be_empty(self, job: Job, record: Record) -> bool:
         """It is under the user's own filter, or is there only for the tests that no other layer takes."""
-        from nox_layers.impact.setup import split_arguments
-
         layer = job.layer
         if self.request.options.get("shard") or split_arguments(self.request.args, layer.folder)[1]:
             return True

@@ -3,13 +3,13 @@
 import codecs
 import contextlib
 import os
-import select
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from nox_layers.evidence.secrets import Scrubber
+from nox_layers.system.streams import channel, may_read, write_all
 
 #: A read this large may have stopped in the middle of what was written.
 _FULL_READ = 1024
@@ -28,7 +28,7 @@ def relayed(log: Path, scrubber: Scrubber) -> Iterator[dict[str, int]]:
         writers = []
         # One channel keeps the order of two streams that go to one place.
         for target in (1,) if os.path.sameopenfile(1, 2) else (1, 2):
-            reader, writer = _channel(target)
+            reader, writer = channel(target)
             pump = threading.Thread(
                 target=_pump, args=(reader, target, file.write, scrubber, ended), daemon=True
             )
@@ -40,24 +40,11 @@ def relayed(log: Path, scrubber: Scrubber) -> Iterator[dict[str, int]]:
         yield {"stdout": writers[0], "stderr": writers[-1]}
 
 
-def _channel(target: int) -> tuple[int, int]:
-    if sys.platform != "win32" and os.isatty(target):
-        import termios
-
-        reader, writer = os.openpty()
-        termios.tcsetwinsize(writer, termios.tcgetwinsize(target))
-        modes = termios.tcgetattr(writer)
-        modes[1] &= ~termios.OPOST  # The real terminal adds the carriage returns.
-        termios.tcsetattr(writer, termios.TCSANOW, modes)
-        return reader, writer
-    return os.pipe()
-
-
 def _chunks(reader: int, ended: threading.Event) -> Iterator[bytes]:
     left = _READS_AFTER_THE_END
     while left:
         over = ended.is_set()
-        if sys.platform == "win32" or select.select([reader], [], [], 0 if over else 0.1)[0]:
+        if may_read(reader, 0 if over else 0.1):
             try:
                 chunk = os.read(reader, 65_536)
             except OSError:  # How a terminal ends.
@@ -81,7 +68,7 @@ def _pump(
         with contextlib.suppress(OSError):
             log(data)
         with contextlib.suppress(OSError):
-            _write_all(target, data)
+            write_all(target, data)
 
     decoder, held = codecs.getincrementaldecoder("utf-8")("surrogateescape"), ""
     try:
@@ -110,16 +97,3 @@ def _ready(text: str, scrubber: Scrubber, more_follows: bool) -> int:
         if cut > line
         else cut
     )
-
-
-def _write_all(target: int, data: bytes) -> None:
-    if sys.platform == "win32":  # The console takes text, not bytes.
-        stream = (sys.stdout if target == 1 else sys.stderr).buffer
-        stream.write(data)
-        stream.flush()
-        return
-    while data:
-        try:
-            data = data[os.write(target, data) :]
-        except BlockingIOError:
-            select.select([], [target], [])

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import os
-import shlex
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping
 from pathlib import Path
+
+from nox_layers.system.places import Home
+from nox_layers.system.processes import command_line
 
 _SHELLS = ("chromium-headless-shell", "chrome-headless-shell")
 _WINDOWED = ("chromium", "chromium-browser", "google-chrome-stable", "google-chrome", "chrome")
@@ -55,7 +56,7 @@ def viewer_command(python: str, trace: Path, root: Path, *, own_browser: bool) -
     """What opens a trace, typed in ``root``. Lacking Playwright's Chromium, it uses the user's browser."""
     program, file = (str(p.relative_to(root) if p.is_relative_to(root) else p) for p in (Path(python), trace))
     words = [program, "-m", "playwright", "show-trace", *([] if own_browser else ["--port", "0"]), file]
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+    return command_line(words)
 
 
 @functools.cache
@@ -73,10 +74,4 @@ def _registry(env: Mapping[str, str]) -> Path | None:
     """Where Playwright keeps its browsers; ``None`` for inside its own package."""
     if configured := env.get("PLAYWRIGHT_BROWSERS_PATH"):
         return None if configured == "0" else Path(configured)
-    if sys.platform == "darwin":
-        cache = Path.home() / "Library" / "Caches"
-    elif sys.platform == "win32":
-        cache = Path(env.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local")
-    else:
-        cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "ms-playwright"
+    return Path(Home(env).cache, "ms-playwright")

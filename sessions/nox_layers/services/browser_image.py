@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nox_layers import system
 from nox_layers.errors import UserError
 from nox_layers.services.browser import viewer_command
 
@@ -49,7 +49,7 @@ def choose(asked: str | None, configured: str, image: str | None, obstacle: str 
                 "the docker runtime needs an image: set the layer's `image`, or pass --runtime host"
             )
         return Runtime(why="the layer has no image" if asked else "")
-    obstacle = "an image cannot mount a Windows path as it is" if sys.platform == "win32" else obstacle
+    obstacle = obstacle if system.HAS_POSIX_PATHS else "an image cannot mount a Windows path as it is"
     if obstacle:
         if asked == "docker":
             raise UserError(f"cannot use the docker runtime, as {obstacle}: pass --runtime host")
@@ -75,9 +75,6 @@ def run(launch: Launch, runtime: Runtime) -> Record:
     from nox_layers.terminal import progress
 
     assert runtime.image
-    user = None
-    if sys.platform != "win32":
-        user = f"{os.getuid()}:{os.getgid()}"
     root, command = str(launch.project.root), _command(launch)
     launch.commands.append(command)
     # The run inside has its own output folder, so it neither reads our caches nor replaces our report.
@@ -94,7 +91,7 @@ def run(launch: Launch, runtime: Runtime) -> Record:
             env=_variables(launch),
             volumes=[f"{root}:{root}", f"{output}:{launch.project.output}"],
             working_dir=root,
-            user=user,
+            user=system.USER,
             init=True,
             shm_size="1g",
             network_mode="host" if "E2E_BASE_URL" in launch.env else None,

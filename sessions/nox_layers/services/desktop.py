@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nox_layers import system
 from nox_layers.errors import UserError
-from nox_layers.services import display
 from nox_layers.services.lifecycle import Service, poll
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Desktop:
         """End the program if it runs, start it with more arguments and variables, and wait for it."""
         self.stop()
         program = self._program
-        self._others = set(self._windows()) if display.USES_X else set()
+        self._others = set(self._windows()) if system.USES_X else set()
         self.forget_log()
         command, variables = [*program.command, *args], {**self._env, **(env or {})}
         self._service = Service(
@@ -71,7 +71,7 @@ class Desktop:
             self.wait_for_text(program.ready_text, program.timeout)
         if program.window or not program.ready_text:
             self.wait_for_window(program.window or "", program.timeout)
-        elif display.USES_X:  # A program that lives in the tray has no window.
+        elif system.USES_X:  # A program that lives in the tray has no window.
             self.window = poll(lambda: self._own_window(""), 1)
 
     def stop(self) -> None:
@@ -156,7 +156,7 @@ class Desktop:
     def _grab(self, bounds: tuple[int, int, int, int] | None) -> Image:
         from PIL import ImageGrab
 
-        return ImageGrab.grab(bounds, xdisplay=self._env["DISPLAY"] if display.USES_X else None)
+        return ImageGrab.grab(bounds, xdisplay=self._env["DISPLAY"] if system.USES_X else None)
 
     def _bounds(self) -> tuple[int, int, int, int]:
         told = dict(
@@ -183,7 +183,7 @@ class Desktop:
         return self._xdotool("search", "--onlyvisible", "--name", ".", may_find_nothing=True).split()
 
     def _xdotool(self, *args: str, may_find_nothing: bool = False) -> str:
-        if not display.USES_X:
+        if not system.USES_X:
             raise UserError(
                 "windows can be found and driven only on X11: here, use ready-text and the program's log"
             )

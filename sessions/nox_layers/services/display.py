@@ -5,14 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from nox_layers.services.lifecycle import Service
 from nox_layers.services.scratch import Scratch
-
-USES_X = sys.platform not in ("darwin", "win32")
 
 
 @contextlib.contextmanager

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 from nox_layers.durations import format_duration
 from nox_layers.errors import UserError
-from nox_layers.processes import Child
 from nox_layers.services.scratch import Scratch
+from nox_layers.system.processes import Child
 
 T = TypeVar("T")
 

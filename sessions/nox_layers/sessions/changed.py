@@ -7,12 +7,13 @@ import msgspec
 from nox_layers.evidence.records import Finding, Record
 from nox_layers.impact import test_repository
 from nox_layers.impact.selection import Selection
-from nox_layers.impact.step import Changed, count
+from nox_layers.impact.step import Changed
 from nox_layers.plan.gates import closed_gate, not_asked_for
 from nox_layers.plan.model import Job
 from nox_layers.run.pipeline import Pipeline
 from nox_layers.sessions.call import Call
 from nox_layers.sessions.naming import USAGE, take_named_jobs
+from nox_layers.words import count
 
 
 def run(call: Call) -> None:

@@ -10,9 +10,9 @@ from nox_layers.errors import UserError
 from nox_layers.impact import test_repository
 from nox_layers.impact.checking import check, trace_misses
 from nox_layers.impact.groups import Groups
-from nox_layers.impact.step import count
 from nox_layers.sessions.call import Call
 from nox_layers.terminal import say
+from nox_layers.words import count
 
 
 def run(call: Call) -> None:

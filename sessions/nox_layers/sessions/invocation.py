@@ -28,6 +28,7 @@ from nox_layers.sessions import internals
 from nox_layers.sessions.call import Call
 from nox_layers.sessions.catalogue import META, RUNNING_TOOLS, TOOLS
 from nox_layers.steps.launch import NoxFlags
+from nox_layers.system.signals import requests_to_end
 from nox_layers.terminal import say
 
 
@@ -137,9 +138,7 @@ class Invocation:
     def _interruptible(self) -> Iterator[None]:
         """Treat a request to end as Ctrl-C, so that children are stopped and the report is written."""
         # A shell's background job ignores SIGINT. Our children would inherit that, and we stop them with it.
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
-            numbers.append(signal.SIGHUP)
+        numbers = requests_to_end()
         previous = [signal.signal(number, signal.default_int_handler) for number in numbers]
         if self._parent:
             threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()

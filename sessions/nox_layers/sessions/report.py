@@ -19,11 +19,11 @@ from nox_layers.evidence.runs import REPORT, Run, encode
 from nox_layers.evidence.saved import SavedRun
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.evidence.summary import summarise
-from nox_layers.files import write_atomically
 from nox_layers.impact import git
 from nox_layers.sessions.call import Call
 from nox_layers.sessions.coverage import combine_records
 from nox_layers.sessions.matrix import add_platform_argument, planned
+from nox_layers.system.files import write_atomically
 from nox_layers.terminal import say
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
 from nox_layers.evidence.results import describe_exit
-from nox_layers.files import locked
-from nox_layers.processes import Child
 from nox_layers.protocol import fill
 from nox_layers.steps.launch import Launch
+from nox_layers.system.files import locked
+from nox_layers.system.processes import Child
 from nox_layers.terminal import progress, say
 from nox_layers.tree import digest, hash_files, list_files, read_cache, write_cache
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 import site
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nox_layers import system
 from nox_layers.config.model import Table
 from nox_layers.plugin import isolation
 from nox_layers.steps import Proceed, Step
@@ -102,7 +102,7 @@ def _move_home(launch: Launch, folder: Path) -> None:
     from nox_layers.plugin.isolation.profile import make_profile
     from nox_layers.plugin.isolation.tools import tool_variables
 
-    if sys.platform != "win32" and os.geteuid() == 0:
+    if system.IS_ROOT:
         folder.chmod(0o711)  # Servers that refuse to run as root must get through to the temporary folder.
     if launch.flags.no_venv and site.ENABLE_USER_SITE and os.path.isdir(site.getusersitepackages()):
         launch.env.setdefault("PYTHONUSERBASE", site.getuserbase())  # pytest itself may be there.
@@ -111,7 +111,8 @@ def _move_home(launch: Launch, folder: Path) -> None:
 
 
 def _guard(launch: Launch, keys: Keys, folder: Path) -> None:
-    from nox_layers.plugin.isolation import hosts, listeners, policy
+    from nox_layers.plugin.isolation import hosts, policy
+    from nox_layers.system import listeners
 
     (folder / policy.LISTENERS).write_bytes(os.fsencode("\n".join(listeners.snapshot())))
     entries = [hosts.DEFAULT] if keys.allow_hosts is None else [entry.strip() for entry in keys.allow_hosts]

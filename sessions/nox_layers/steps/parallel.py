@@ -11,12 +11,12 @@ from nox_layers import protocol
 from nox_layers.durations import parse_duration
 from nox_layers.evidence.records import Finding, Record
 from nox_layers.evidence.results import read_results
-from nox_layers.plan import sizing
 from nox_layers.plan.trust import Trust
 from nox_layers.plugin.workers.options import ASKED_ONCE, PLUGIN, Facts, Options, output_file
 from nox_layers.steps import Proceed
 from nox_layers.steps.launch import Launch
 from nox_layers.steps.workers import WorkerKeys
+from nox_layers.system import sizing
 from nox_layers.terminal import say
 
 _FILTER = re.compile(r"-[qvxsl]*[km].*|--(lf|last-failed|deselect|ignore).*")

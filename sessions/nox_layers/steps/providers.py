@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 
+from nox_layers import system
 from nox_layers.config.model import Layer, Table
 from nox_layers.errors import UserError
 from nox_layers.steps import Step
@@ -95,7 +95,7 @@ def _offer_helpers(launch: Launch) -> None:
     if keys.login or keys.events or served or layer.keys.paid:
         about = {"folder": str(layer.folder), "served": served, "paid": layer.keys.paid}
         launch.plugins["nox_layers.plugin.app.login"] = msgspec.to_builtins(keys) | about
-    if sys.platform == "win32" or "{mock_agent}" in repr((layer.keys, layer.other_keys)):
+    if not system.HAS_SHELL_SCRIPTS or "{mock_agent}" in repr((layer.keys, layer.other_keys)):
         from nox_layers.fakes import launcher
 
         path = launcher.mock_agent_path(launch.cache)

@@ -12,7 +12,7 @@ from typing import Any
 
 from nox_layers.errors import UserError, nearest
 from nox_layers.fakes.scenario import parse_json
-from nox_layers.files import write_atomically
+from nox_layers.system.files import write_atomically
 
 UPDATE_VARIABLE = "NOX_LAYERS_UPDATE_CONTRACTS"
 FORMAT_VERSION = 1

@@ -1,7 +1,7 @@
 import pytest
 
 from nox_layers.impact.groups import matcher
-from nox_layers.impact.setup import split_arguments
+from nox_layers.plan.arguments import split_arguments
 
 
 @pytest.mark.parametrize(

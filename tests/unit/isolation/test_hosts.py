@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from nox_layers.plugin import isolation
-from nox_layers.plugin.isolation import listeners
 from nox_layers.plugin.isolation.hosts import Hosts, check_entry
 from nox_layers.plugin.isolation.tools import tool_variables
+from nox_layers.system import listeners
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_each_way_to_tell_libpq_of_a_server(given, allowing, tmp_path, monkeypat
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells one server from the next")
 def test_the_port_of_a_server_that_has_ended_is_free_again(allowing, tmp_path):
-    from nox_layers.plugin.isolation.listeners import snapshot
+    from nox_layers.system.listeners import snapshot
 
     allowing("@default")
     with socket.create_server(("127.0.0.1", 0)) as old:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from nox_layers.plan import sizing
+from nox_layers.system import sizing
 
 GIB = 1 << 30
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nox_layers.plan.sizing import usable_cpus
+from nox_layers.system.sizing import usable_cpus
 
 pytestmark = pytest.mark.skipif(usable_cpus() < 2, reason="needs two CPUs")
 SLOW = """

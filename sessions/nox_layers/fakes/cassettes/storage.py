@@ -20,7 +20,7 @@ from nox_layers.fakes.cassettes.messages import (
 )
 from nox_layers.fakes.cassettes.scrubbing import Scrubber
 from nox_layers.fakes.cassettes.yaml_reader import read_yaml
-from nox_layers.files import write_atomically
+from nox_layers.system.files import write_atomically
 
 VERSION = 1
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from nox_layers.errors import UserError
 from nox_layers.plugin.coverage import DATA, OPTIONS_VARIABLE, UNSAVED, import_coverage
+from nox_layers.system.forks import after_fork
 
 if TYPE_CHECKING:
     from coverage import Coverage
@@ -81,9 +82,8 @@ def _measure() -> None:
             real_exit(status)
 
     os._exit = save_and_exit
-    if sys.platform != "win32":
-        # A fork goes on measuring, and coverage gives it a data file of its own.
-        os.register_at_fork(after_in_child=_after_fork)
+    # A fork goes on measuring, and coverage gives it a data file of its own.
+    after_fork(_after_fork)
 
 
 def _configured(options: dict[str, Any]) -> Coverage:

@@ -7,14 +7,13 @@ with the summary.
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import io
 import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +21,7 @@ from nox_layers.errors import UserError
 from nox_layers.plugin.coverage import import_coverage
 from nox_layers.plugin.coverage.analyses import SharedAnalyses
 from nox_layers.plugin.coverage.paths import ProjectFiles
+from nox_layers.system.forks import meanwhile
 from nox_layers.tree import read_cache, write_cache
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class Reports:
         self._files.forget_edited()
         total = cov.report(file=table, output_format="text")
         analyses = {Path(name): analysis for name, analysis in sorted(self._files.analyses.items())}
-        with _meanwhile(lambda: cov.html_report(directory=str(self._output / "html"))):
+        with meanwhile(lambda: cov.html_report(directory=str(self._output / "html"))):
             cov.xml_report(outfile=str(self._output / "coverage.xml"))
             CoverageData(str(self._output / ".coverage")).update(self._data)
         names = (path.relative_to(self._root).as_posix() for path in analyses)
@@ -176,24 +176,6 @@ def _absolute(patterns: list[str]) -> list[str]:
     return [
         name if name.startswith(("*", "?")) or "/" not in name else os.path.abspath(name) for name in patterns
     ]
-
-
-@contextlib.contextmanager
-def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
-    """Do ``work`` in a fork, where that is safe. If the fork fails, do it here to raise its error."""
-    if sys.platform == "linux":
-        if not (child := os.fork()):
-            try:
-                work()
-                os._exit(0)
-            finally:
-                os._exit(1)
-        yield
-        if os.waitpid(child, 0)[1] == 0:
-            return
-    else:
-        yield
-    work()
 
 
 def _missed(cov: Coverage, path: Path, analysis: Analysis, lines: list[int] | None) -> str:

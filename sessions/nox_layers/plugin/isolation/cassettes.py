@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from nox_layers import system
 from nox_layers.errors import UserError, nearest
-from nox_layers.files import locked
 from nox_layers.plugin import isolation, process
 from nox_layers.plugin.isolation import guard, hosts, libraries, policy
 from nox_layers.plugin.isolation.cassette_paths import cassette_path, given_name, is_ours
 from nox_layers.plugin.isolation.credentials import SECRET_NAMES
 from nox_layers.plugin.isolation.hooks import reaching
+from nox_layers.system.files import locked
 
 if TYPE_CHECKING:
     from nox_layers.fakes.cassettes.cassette import Cassette
@@ -134,8 +135,8 @@ def _save(item: pytest.Item, cassette: Cassette) -> None:
         return
     shared = given_name(item) is not None
     lock = Path(guard.variables[isolation.FOLDER_VARIABLE], "cassettes.lock")
-    # On Windows the lock needs a library that a layer may lack.
-    with locked(lock) if shared and sys.platform != "win32" else contextlib.nullcontext():
+    # Any other lock needs a library that a layer may lack.
+    with locked(lock) if shared and system.HAS_FLOCK else contextlib.nullcontext():
         if cassette.save(shared=shared):
             process.finding("cassette", f"recorded {shown}", quiet=True)
 

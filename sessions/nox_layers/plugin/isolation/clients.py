@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from nox_layers import system
 from nox_layers.plugin.isolation import databases, hosts, policy
 from nox_layers.plugin.isolation.sockets import check_address, check_name_info, checked
 
@@ -22,8 +23,6 @@ _LIBPQ_KEYS = {
     "user": "PGUSER",
     "options": "PGOPTIONS",
 }
-# Which of these a libpq looks in was fixed when it was built.
-_LIBPQ_DEFAULT_HOSTS = ["localhost"] if sys.platform == "win32" else ["/var/run/postgresql", "/tmp"]
 
 
 def report_unguarded(module: Any) -> None:
@@ -56,7 +55,7 @@ def check_libpq(given: Mapping[str, Any]) -> None:
         databases.check_libpq(name or address, int(port), keys)
         if address and name and policy.listed().has(hosts.plain(name), int(port)):
             continue
-        for host in [address or name] if address or name else _LIBPQ_DEFAULT_HOSTS:
+        for host in [address or name] if address or name else system.LIBPQ_HOSTS:
             if host.startswith("@") or os.path.isabs(host):
                 policy.check_path(("\0" + host[1:] if host[0] == "@" else host) + f"/.s.PGSQL.{port}")
             else:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import _socket
 import os
 from collections.abc import Mapping
+
+from nox_layers.system.addresses import as_ip
 
 #: Loopback servers that started during the run.
 DEFAULT = "@default"
@@ -14,19 +15,6 @@ ANYWHERE = "*"
 
 _LOCALHOST = {"", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
 _SCHEME_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "postgres": 5432, "postgresql": 5432}
-
-
-def as_ip(host: str) -> str | None:
-    """The one spelling of an IP address, or ``None`` for a name."""
-    try:
-        if ":" not in host:
-            return _socket.inet_ntoa(_socket.inet_aton(host))
-        packed = _socket.inet_pton(_socket.AF_INET6, host.partition("%")[0])
-    except (OSError, ValueError):
-        return None
-    if packed.startswith(bytes(10) + b"\xff\xff"):
-        return _socket.inet_ntoa(packed[12:])
-    return _socket.inet_ntop(_socket.AF_INET6, packed)
 
 
 def plain(host: str) -> str:

@@ -13,9 +13,10 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from nox_layers import system
 from nox_layers.errors import UserError
-from nox_layers.files import write_atomically
 from nox_layers.plugin import isolation
+from nox_layers.system.files import write_atomically
 
 PACKAGES = {
     "clock": ["time-machine", "cronsim"],
@@ -23,7 +24,7 @@ PACKAGES = {
     "TypeScript parser": ["tree-sitter", "tree-sitter-typescript"],
     "HTTP client": ["httpx"],
 }
-if sys.platform == "win32":
+if not system.HAS_TIME_ZONES:
     PACKAGES["clock"].append("tzdata")
 
 _POLL_SECONDS = 0.02

@@ -10,14 +10,14 @@ import sys
 from collections.abc import Iterable
 from io import FileIO
 
+from nox_layers import system
 from nox_layers.plugin import isolation
 from nox_layers.plugin.isolation import guard, hosts
 from nox_layers.plugin.isolation.hosts import DEFAULT, OUTSIDE, Hosts
+from nox_layers.system.addresses import as_ip
 
 #: In the job's private folder: the servers that were there before it, and a JSON line for each thing noted.
 LISTENERS, NOTES = "listeners", "notes"
-
-_HOSTS_FILE = r"C:\Windows\System32\drivers\etc\hosts" if sys.platform == "win32" else "/etc/hosts"
 
 # Tests replace these, and the guard must not notice.
 _getaddrinfo, _stat = _socket.getaddrinfo, os.stat
@@ -38,7 +38,7 @@ def listed(*variables: str) -> Hosts:
 
 def check_lookup(name: str | bytes | None, port: object = None, *, reverse: bool = False) -> None:
     host = hosts.plain(os.fsdecode(name or ""))
-    if hosts.as_ip(host) and not reverse:
+    if as_ip(host) and not reverse:
         return
     allowed = listed()
     if is_local(host) or allowed.ports(host) or allowed.ports(OUTSIDE) or host in _names:
@@ -50,7 +50,7 @@ def check_lookup(name: str | bytes | None, port: object = None, *, reverse: bool
 def resolved(name: str | bytes | None, addresses: Iterable[str]) -> None:
     """Clients connect to the addresses of a name, not to the name."""
     host = hosts.plain(os.fsdecode(name or ""))
-    if not hosts.as_ip(host):
+    if not as_ip(host):
         for address in addresses:
             _names.setdefault(hosts.plain(address), set()).add(host)
 
@@ -68,10 +68,10 @@ def check_host(name: str | bytes | None, port: int, protocol: str = "tcp") -> No
         if not allowed.has(DEFAULT, port) and not _is_socket_pair():
             raise _refused(hosts.join(host, port), f"allow-hosts lists neither it nor {DEFAULT!r}")
     elif not allowed.has(OUTSIDE, port):
-        if not hosts.as_ip(host):
+        if not as_ip(host):
             check_lookup(host, port)
         raise _refused(target, "it is outside this machine")
-    elif not hosts.as_ip(host):
+    elif not as_ip(host):
         # A public name may stand for a server on this machine.
         for *_, address in _getaddrinfo(host, port):
             check_host(str(address[0]), port, protocol)
@@ -92,15 +92,15 @@ def check_path(address: str | bytes | os.PathLike[str]) -> None:
 def is_local(host: str) -> bool:
     if hosts.is_loopback(host) or host == _socket.gethostname().lower():
         return True
-    if hosts.as_ip(host):
+    if as_ip(host):
         return False
-    rows = (line.partition("#")[0].lower().split() for line in _read(_HOSTS_FILE))
+    rows = (line.partition("#")[0].lower().split() for line in _read(system.HOSTS_FILE))
     return any(host in row[1:] and hosts.is_loopback(row[0]) for row in rows)
 
 
 def is_old(host: str, port: int, protocol: str = "tcp") -> bool:
     """Whether the local server at this address was there before the run."""
-    any_address = host in ("0.0.0.0", "::") or not hosts.as_ip(host)
+    any_address = host in ("0.0.0.0", "::") or not as_ip(host)
     reaching = {host, "::", host if ":" in host else "0.0.0.0"}
     on_port = (line for line in _old_servers() if line.startswith(f"{protocol} {port} "))
     return _still_there([line for line in on_port if any_address or line.split()[2] in reaching])
@@ -148,7 +148,7 @@ def _still_there(servers: list[str]) -> bool:
     """A test may be given the port of a server that has since ended."""
     if not servers or any(line.endswith(" -") for line in servers):
         return bool(servers)
-    from nox_layers.plugin.isolation.listeners import from_kernel
+    from nox_layers.system.listeners import from_kernel
 
     try:
         return not set(servers).isdisjoint(from_kernel())

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping
+
+from nox_layers import system
 
 # In a file, not in GIT_AUTHOR_*, so that an identity which a test configures still wins.
 _GIT_IDENTITY = b"[user]\n\tname = Test\n\temail = test@example.invalid\n"
@@ -31,12 +32,14 @@ def make_profile(folder: str | os.PathLike[str], env: Mapping[str, str] = os.env
     inside = {name: os.path.join(home, path) for name, path in _IN_HOME.items() if name in env}
     for path in (home, temporary, *inside.values()):
         os.makedirs(path, mode=0o700, exist_ok=True)
-    if sys.platform != "win32" and os.geteuid() == 0:
+    if system.IS_ROOT:
         # Servers that refuse to run as root need a temporary folder too.
         os.chmod(temporary, 0o1777)
     with open(os.path.join(home, ".gitconfig"), "wb") as file:
         file.write(_GIT_IDENTITY)
     drive, path = os.path.splitdrive(home)
     windows = {"USERPROFILE": home, "HOMEDRIVE": drive, "HOMEPATH": path, "TEMP": temporary, "TMP": temporary}
-    wanted = {name: value for name, value in windows.items() if name in env or sys.platform == "win32"}
+    wanted = {
+        name: value for name, value in windows.items() if name in env or name in system.PROFILE_VARIABLES
+    }
     return {"HOME": home, "TMPDIR": temporary, **wanted, **inside}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
+
+from nox_layers.system.places import Home
 
 # Passed on only where they exist: their variables would otherwise show up in every suite.
 _IN_HOME = {
@@ -31,26 +32,14 @@ _NPM_SETTING = re.compile(r"\s*((@[\w.-]+:)?registry|cafile|strict-ssl|(https-|n
 
 def tool_variables(env: Mapping[str, str], folder: Path) -> dict[str, str]:
     """The variables to add to ``env``. Copies of index settings, less their credentials, go in ``folder``."""
-    home = env.get("USERPROFILE" if sys.platform == "win32" else "HOME") or os.path.expanduser("~")
-    xdg_cache = env.get("XDG_CACHE_HOME") or f"{home}/.cache"
-    config = env.get("XDG_CONFIG_HOME") or f"{home}/.config"
-    data = env.get("XDG_DATA_HOME") or f"{home}/.local/share"
-    if sys.platform == "win32":
-        cache, config = env.get("LOCALAPPDATA", home), env.get("APPDATA", home)
-        uv_cache, uv_data, npm = f"{cache}/uv/cache", f"{config}/uv/data", f"{cache}/npm-cache"
-        pip_cache, pip_settings = f"{cache}/pip/Cache", [f"{config}/pip/pip.ini", f"{home}/pip/pip.ini"]
-    else:
-        cache = f"{home}/Library/Caches" if sys.platform == "darwin" else xdg_cache
-        uv_cache, uv_data, npm = f"{xdg_cache}/uv", f"{data}/uv", f"{home}/.npm"
-        pip_cache = f"{cache}/pip"
-        folders = (f"{home}/Library/Application Support/pip", f"{config}/pip", f"{home}/.pip")
-        pip_settings = [f"{each}/pip.conf" for each in folders]
+    user = Home(env)
+    home, cache, xdg_cache, config, data = user.path, user.cache, user.xdg_cache, user.config, user.data
     places = {
         **{name: f"{home}/{path}" for name, path in _IN_HOME.items()},
-        "UV_CACHE_DIR": uv_cache,
-        "UV_PYTHON_INSTALL_DIR": f"{uv_data}/python",
-        "PIP_CACHE_DIR": pip_cache,
-        "NPM_CONFIG_CACHE": npm,
+        "UV_CACHE_DIR": user.uv_cache,
+        "UV_PYTHON_INSTALL_DIR": f"{user.uv_data}/python",
+        "PIP_CACHE_DIR": user.pip_cache,
+        "NPM_CONFIG_CACHE": user.npm_cache,
         "COREPACK_HOME": f"{xdg_cache}/node/corepack",
         "YARN_CACHE_FOLDER": f"{cache}/yarn",
         "PLAYWRIGHT_BROWSERS_PATH": f"{cache}/ms-playwright",
@@ -64,7 +53,7 @@ def tool_variables(env: Mapping[str, str], folder: Path) -> dict[str, str]:
     }
     found = {name: os.path.normpath(path) for name, path in places.items() if os.path.exists(path)}
 
-    if text := _settings(*pip_settings):
+    if text := _settings(*user.pip_settings):
         found["PIP_CONFIG_FILE"] = _write(folder / "pip.conf", text)
     if lines := [line for line in _settings(f"{home}/.npmrc").splitlines() if _NPM_SETTING.match(line)]:
         found["NPM_CONFIG_USERCONFIG"] = _write(folder / "npmrc", "\n".join(lines))

@@ -17,9 +17,9 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import NamedTuple
 
-from nox_layers.files import write_atomically
 from nox_layers.plugin.tracing import keepers
 from nox_layers.plugin.tracing.keepers import Definition, chain, statements, targets
+from nox_layers.system.files import write_atomically
 
 #: Raise it when digests or roles change their meaning. It also outdates every store.
 VERSION = 1

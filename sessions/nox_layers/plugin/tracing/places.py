@@ -6,6 +6,8 @@ import os
 import stat
 import sys
 
+from nox_layers import system
+
 # Taken before the probes replace it.
 real_stat = os.stat
 
@@ -75,7 +77,7 @@ def changed_since(path: str, moment: int) -> bool:
         found = real_stat(path)
     except OSError:
         return True
-    return (found.st_mtime_ns if sys.platform == "win32" else found.st_ctime_ns) >= moment
+    return int(getattr(found, system.CHANGE_TIME)) >= moment
 
 
 def entries(path: str) -> list[str]:

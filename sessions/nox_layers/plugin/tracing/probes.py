@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from nox_layers import system
 from nox_layers.plugin.tracing import places
 
 TYPE_CHECKING = False
@@ -21,7 +22,7 @@ PROJECT, LIBRARY, PYTEST, PICKER, NOBODY = "project", "library", "pytest", "pick
 _BOOKKEEPERS = (
     "linecache.", "importlib.metadata.", "importlib_metadata.", "site.", "coverage.", "pytest_cov.",
     "nox_layers.plugin.tracing.outline.", "nox_layers.plugin.tracing.places.",
-    "nox_layers.plugin.tracing.uses.", "nox_layers.files.",
+    "nox_layers.plugin.tracing.uses.", "nox_layers.system.files.",
 )  # fmt: skip
 _RUNNERS = ("_pytest.", "pytest.", "pluggy.", "iniconfig.", "xdist.", "execnet.", "nox_layers.")
 #: They act for whoever calls them.
@@ -164,8 +165,7 @@ class Probes:
     def _watch_stat(self) -> None:
         """These raise no audit event."""
         owners: list[tuple[Any, str]] = [(os, "stat"), (os, "lstat"), (os, "access")]
-        if sys.platform == "win32":
-            owners += [(os.path, name) for name in ("exists", "lexists", "isfile", "isdir")]
+        owners += [(os.path, name) for name in system.NATIVE_PATH_TESTS]
         accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)  # Python 3.10
         for owner, name in [*owners, *([(accessor, "stat")] if accessor else [])]:
             original = getattr(owner, name)

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from nox_layers.files import write_atomically
 from nox_layers.plugin import process
 from nox_layers.plugin.tracing import LOG_VARIABLE, leaving, watching
 from nox_layers.plugin.tracing.collector import Collector
 from nox_layers.plugin.tracing.units import Bag, Graph
 from nox_layers.plugin.tracing.uses import Uses
+from nox_layers.system.files import write_atomically
 
 if TYPE_CHECKING:
     from _pytest.fixtures import FixtureDef

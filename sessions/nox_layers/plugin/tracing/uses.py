@@ -7,7 +7,6 @@ import hashlib
 import marshal
 import os
 import stat
-import sys
 
 from nox_layers.plugin import process
 from nox_layers.plugin.tracing import places
@@ -15,6 +14,7 @@ from nox_layers.plugin.tracing.outline import is_test_file
 from nox_layers.plugin.tracing.places import TO_FILL
 from nox_layers.plugin.tracing.probes import LIBRARY, PICKER, PYTEST
 from nox_layers.plugin.tracing.units import Bag, Fact, Sources
+from nox_layers.system.processes import is_alive
 
 #: Their mere presence changes what pytest does. Its other looks are covered by the folders that it lists.
 _SETS_UP_PYTEST = frozenset(
@@ -180,7 +180,7 @@ class Uses:
         """A child that outlives its test reports each thing once, whichever later tests it serves."""
         while self._new_children:
             child = self._children[pid := self._new_children.pop()]
-            if not child.is_lasting and _is_alive(pid):
+            if not child.is_lasting and is_alive(pid):
                 child.is_lasting = True
                 self.shared.add(child.bag)
 
@@ -193,15 +193,3 @@ class Uses:
         for child in self._children.values():
             if child.unseen:
                 child.bag.add(("unseen", "", child.unseen, ""))
-
-
-def _is_alive(pid: int) -> bool:
-    if sys.platform == "win32":
-        return True
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        return True
-    return True

@@ -8,6 +8,7 @@ import os
 from nox_layers.plugin.tracing import LOG_VARIABLE, ROOT_VARIABLE, calls
 from nox_layers.plugin.tracing.places import Places
 from nox_layers.plugin.tracing.probes import PROJECT, Probes
+from nox_layers.system.forks import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,8 +59,7 @@ class Watcher:
         self.calls = calls.watch(self)
         self.probes = Probes(self)
         self.sink.note("start", "", PROJECT)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forked)
+        after_fork(self._forked)
 
     def _forked(self) -> None:
         self.sink = Log(self, self.log)

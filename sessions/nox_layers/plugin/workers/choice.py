@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,10 +10,12 @@ from typing import Any
 
 import pytest
 
+from nox_layers import system
 from nox_layers.plugin.workers import holdings, neighbours, reads
 from nox_layers.plugin.workers.options import Options
 from nox_layers.plugin.workers.timings import UNKNOWN
 from nox_layers.plugin.workers.units import Units
+from nox_layers.system.sizing import own_memory
 
 #: Seconds of tests that pay for one forked worker.
 _WORTH_A_FORK = 0.05
@@ -116,17 +117,9 @@ def size(
         "there is only one CPU to use": options.cpus,
     }
     if options.free_memory is not None:
-        limits["there is too little free memory"] = options.free_memory // (_own_memory() + options.memory)
+        limits["there is too little free memory"] = options.free_memory // (own_memory() + options.memory)
     reason = min(limits, key=limits.__getitem__)
     return max(1, limits[reason]), reason
-
-
-def _own_memory() -> int:
-    if sys.platform == "win32":
-        return 200 << 20
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _spawn_because(config: pytest.Config, options: Options, own: Own) -> str | None:
@@ -134,7 +127,7 @@ def _spawn_because(config: pytest.Config, options: Options, own: Own) -> str | N
 
     if own.dist == "each":
         return "--dist each was given"
-    if sys.platform != "linux":
+    if not system.FORKS_SAFELY:
         return "forking is safe only on Linux"
     if not xdist.__version__.startswith("3."):
         return f"forking is untested with pytest-xdist {xdist.__version__}"

@@ -13,6 +13,7 @@ from nox_layers.plugin import garbage, process
 from nox_layers.plugin.workers import boot, choice, guards, holdings, neighbours, reads, units
 from nox_layers.plugin.workers.options import ASKED_ONCE, PLUGIN, Facts, Options, output_file
 from nox_layers.plugin.workers.timings import Timings
+from nox_layers.words import count
 
 if TYPE_CHECKING:
     from nox_layers.plugin.workers.controller import Controller
@@ -156,7 +157,7 @@ class Director:
             line = {
                 "one": "one process",
                 "fork": f"{facts.count} forked workers (random seed {facts.random_seed})",
-                "spawn": f"{facts.count} spawned worker{'s' * (facts.count > 1)}",
+                "spawn": count(facts.count, "spawned worker"),
             }[facts.mode]
             terminal.write_line(f"{line}: {facts.reason}" if facts.reason else line)
 

@@ -15,18 +15,15 @@ from typing import Any
 import pytest
 from xdist.workermanage import NodeManager, WorkerController
 
-from nox_layers.plugin.workers import holdings, neighbours
+from nox_layers.plugin.workers import neighbours
 from nox_layers.plugin.workers.controller import Controller
 from nox_layers.plugin.workers.wire import Wire
 from nox_layers.plugin.workers.worker import Birth, Forked
+from nox_layers.system.forks import NO_HANG, fork
 
 # Waking for every quick test would take CPU from the workers.
 _NAP = 0.006
 _CHECK_EVERY = 0.25
-if sys.platform == "win32":
-    _NO_HANG = 0
-else:
-    _NO_HANG = os.WNOHANG
 
 
 class _Node(WorkerController):  # type: ignore[misc]
@@ -47,7 +44,7 @@ class _Node(WorkerController):  # type: ignore[misc]
         self.wire, theirs = Wire(events[0], commands[1]), Wire(commands[0], events[1])
         sys.stdout.flush()
         sys.stderr.flush()
-        self.pid = holdings.fork()
+        self.pid = fork()
         if self.pid == 0:
             for node in (self, *siblings):
                 node.wire.close()
@@ -103,7 +100,7 @@ class ForkController(Controller):
         dead = []
         if time.monotonic() > self._checked + _CHECK_EVERY:
             self._checked = time.monotonic()
-            dead = [fd for fd, node in nodes.items() if node.wait(_NO_HANG) is not None]
+            dead = [fd for fd, node in nodes.items() if node.wait(NO_HANG) is not None]
         with selectors.DefaultSelector() as selector:
             for fd in nodes:
                 selector.register(fd, selectors.EVENT_READ)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import faulthandler
 import os
-import signal
-import sys
 import traceback
 from collections.abc import Generator
 from os import fstat, getpid, write  # Bound now, because tests patch ``os``.
@@ -14,9 +12,11 @@ from typing import Any
 
 import pytest
 
+from nox_layers import system
 from nox_layers.plugin import process
 from nox_layers.plugin.workers.options import output_file
 from nox_layers.plugin.workers.wire import plain
+from nox_layers.system.signals import alarm
 
 #: Seconds that a test past its timeout has to give way, before its process is ended.
 _GRACE = 5
@@ -110,17 +110,9 @@ class Timeout:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
-        pid, grace = getpid(), 0 if sys.platform == "win32" else _GRACE
+        pid, grace = getpid(), _GRACE if system.HAS_SIGNALS else 0
         faulthandler.dump_traceback_later(self._seconds + grace, exit=True, file=self._output)
-        # The project's own alarm, such as pytest-timeout's, is left alone.
-        if sys.platform != "win32" and not signal.getitimer(signal.ITIMER_REAL)[0]:
-            previous = signal.signal(signal.SIGALRM, self._expire)
-            signal.setitimer(signal.ITIMER_REAL, self._seconds)
-            yield
-            if signal.getsignal(signal.SIGALRM) == self._expire:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                signal.signal(signal.SIGALRM, previous or signal.SIG_DFL)
-        else:
+        with alarm(self._seconds, self._expire):
             yield
         # In a test's own fork this would wait for a thread that is not there.
         if getpid() == pid:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-import sys
 import threading
-import warnings
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
+
+from nox_layers.system.forks import access_mode, fork
 
 
 class OpenFile(NamedTuple):
@@ -30,18 +30,13 @@ def _numbers(folder: str) -> list[int]:
 
 def _open_files() -> list[OpenFile]:
     files: list[OpenFile] = []
-    if sys.platform == "linux":
-        import fcntl
-
-        for fd in _numbers("/proc/self/fd"):
-            try:
-                status, name = os.fstat(fd), os.readlink(f"/proc/self/fd/{fd}")
-            except OSError:  # The listing's own descriptor.
-                continue
-            access = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
-            files.append(
-                OpenFile(fd, (status.st_dev, status.st_ino), stat.S_IFMT(status.st_mode), access, name)
-            )
+    for fd in _numbers("/proc/self/fd"):
+        try:
+            status, name = os.fstat(fd), os.readlink(f"/proc/self/fd/{fd}")
+        except OSError:  # The listing's own descriptor.
+            continue
+        identity = (status.st_dev, status.st_ino)
+        files.append(OpenFile(fd, identity, stat.S_IFMT(status.st_mode), access_mode(fd), name))
     return files
 
 
@@ -135,12 +130,3 @@ def unshare_positions() -> None:
             with contextlib.suppress(OSError), open(f"/proc/self/fd/{file.fd}", "rb", buffering=0) as own:
                 own.seek(os.lseek(file.fd, 0, os.SEEK_CUR))
                 os.dup2(own.fileno(), file.fd, inheritable=os.get_inheritable(file.fd))
-
-
-def fork() -> int:
-    if sys.platform == "win32":
-        raise NotImplementedError
-    # Python warns of any thread, also of ours and of those that we have found to be safe.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        return os.fork()

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from nox_layers.files import write_atomically
+from nox_layers.system.files import write_atomically
 
 _VERSION = 1
 _SLOW = 0.005

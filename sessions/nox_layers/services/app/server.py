@@ -7,7 +7,6 @@ import http.client
 import os
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -15,13 +14,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from nox_layers import system
 from nox_layers.durations import format_duration
-from nox_layers.processes import start_time
 from nox_layers.protocol import fill
 from nox_layers.services.app.log import Log
-from nox_layers.services.app.ports import FAMILY_VARIABLE, HOST, Ports, family, listens_alone
+from nox_layers.services.app.ports import HOST, Ports
 from nox_layers.services.lifecycle import Service, ServiceError, poll
 from nox_layers.services.scratch import Scratch
+from nox_layers.system.family import FAMILY_VARIABLE, family, listens_alone
+from nox_layers.system.processes import start_time
+from nox_layers.system.signals import KILL
 
 # Ctrl-C comes first because Python then runs its exit handlers, and they save coverage.
 _STOPS = ((signal.SIGINT, 3), (signal.SIGTERM, 3))
@@ -124,7 +126,7 @@ class App:
             if self._service is None:
                 return
             try:
-                if sys.platform != "win32":
+                if system.HAS_SIGNALS:
                     self._end_family(self._service)
             finally:
                 self._service.stop()
@@ -212,21 +214,19 @@ class App:
     def _family(self) -> set[int]:
         return family(self._service.pid, self.scratch.path.name) if self._service else set()
 
-    if sys.platform != "win32":
+    def _end_family(self, service: Service) -> None:
+        """Wait for every process: a shell in front of the server ends long before the server does."""
+        left = self._family()
 
-        def _end_family(self, service: Service) -> None:
-            """Wait for every process: a shell in front of the server ends long before the server does."""
+        def have_ended() -> bool:
+            service.child.process.poll()
+            left.difference_update([pid for pid in left if not start_time(pid)])
+            return not left
+
+        for number, seconds in (*_STOPS, (KILL, 3)):
+            for pid in left:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, number)
+            if poll(have_ended, seconds):
+                return
             left = self._family()
-
-            def have_ended() -> bool:
-                service.child.process.poll()
-                left.difference_update([pid for pid in left if not start_time(pid)])
-                return not left
-
-            for number, seconds in (*_STOPS, (signal.SIGKILL, 3)):
-                for pid in left:
-                    with contextlib.suppress(ProcessLookupError, PermissionError):
-                        os.kill(pid, number)
-                if poll(have_ended, seconds):
-                    return
-                left = self._family()

@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nox_layers.processes import not_for_forks
 from nox_layers.services.docker.probe import connect
 from nox_layers.services.scratch import Scratch, is_live
+from nox_layers.system.processes import not_for_forks
 
 if TYPE_CHECKING:
     import docker

@@ -7,7 +7,6 @@ import ipaddress
 import math
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -15,16 +14,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
+from nox_layers import system
 from nox_layers.durations import format_duration, parse_duration
 from nox_layers.errors import UserError
-from nox_layers.processes import Child, find_program
+from nox_layers.system.processes import Child, find_program
 
 if TYPE_CHECKING:
     import docker
 
 TIMEOUT_VARIABLE = "NOX_LAYERS_DOCKER_PROBE_TIMEOUT"
 _DEFAULT_TIMEOUT = 10.0
-_DEFAULT_HOST = "npipe:////./pipe/docker_engine" if sys.platform == "win32" else "unix:///var/run/docker.sock"
 
 State = Literal["ready", "skipped", "absent", "refusing", "slow", "silent", "unsupported"]
 
@@ -121,7 +120,7 @@ def _limit(env: Mapping[str, str]) -> float:
 
 def _ask_program(env: Mapping[str, str], limit: float) -> str | Probe:
     if not find_program("docker", env, "."):
-        return _DEFAULT_HOST
+        return system.DOCKER_HOST
     command = ["docker", "context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]
     pipe = subprocess.PIPE
     with Child(
@@ -133,7 +132,7 @@ def _ask_program(env: Mapping[str, str], limit: float) -> str | Probe:
         return Probe("silent", "", f"`docker context inspect` did not answer in {format_duration(limit)}")
     if status:
         return Probe("refusing", "", f"`docker context inspect` failed ({err or f'status {status}'})")
-    return out or _DEFAULT_HOST
+    return out or system.DOCKER_HOST
 
 
 def _unsupported(host: str, env: Mapping[str, str]) -> str | None:

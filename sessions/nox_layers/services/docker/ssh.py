@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nox_layers.errors import UserError
-from nox_layers.services.scratch import remove
+from nox_layers.system.folders import remove
 
 if TYPE_CHECKING:
     from nox_layers.services.docker.container import Container

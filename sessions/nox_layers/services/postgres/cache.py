@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from nox_layers.files import locked
 from nox_layers.plugin.app import migrating
-from nox_layers.processes import find_program
 from nox_layers.services.postgres.inputs import read_trace
-from nox_layers.services.scratch import remove
+from nox_layers.system.files import locked
+from nox_layers.system.folders import remove
+from nox_layers.system.processes import find_program
 from nox_layers.terminal import say
 from nox_layers.tree import digest, hash_files, list_files, read_cache, write_cache
 

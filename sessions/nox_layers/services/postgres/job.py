@@ -28,6 +28,7 @@ from nox_layers.services.scratch import VARIABLE as SCRATCH_VARIABLE
 from nox_layers.services.scratch import Scratch
 from nox_layers.steps import Proceed
 from nox_layers.steps.launch import Launch
+from nox_layers.system.places import socket_address
 from nox_layers.terminal import progress
 from nox_layers.tree import digest
 
@@ -96,7 +97,7 @@ def _spec(
     schemes: dict[str, str],
     folder: Path,
 ) -> Spec:
-    socket = rf"\\.\pipe\{folder.name}" if sys.platform == "win32" else str(folder / "s")
+    socket = socket_address(folder)
     if len(os.fsencode(socket)) > _LONGEST_SOCKET:
         raise UserError(f"{folder} is too long a path for a socket: set {SCRATCH_VARIABLE} to a shorter one")
     (folder / "trace").mkdir()

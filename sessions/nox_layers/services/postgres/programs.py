@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from nox_layers import system
 from nox_layers.errors import UserError
 
 #: The folder to use, or "none" to use no local programs.
@@ -57,7 +58,7 @@ def _candidates() -> Iterator[Path]:
 
 def _prefix() -> Path:
     """Where ``install`` puts them. Under root, the server's user cannot enter the home folder."""
-    if sys.platform != "win32" and os.geteuid() == 0 and not os.environ.get("XDG_CACHE_HOME"):
+    if system.IS_ROOT and not os.environ.get("XDG_CACHE_HOME"):
         return Path("/var/cache/nox-layers/postgres")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nox-layers", "postgres")
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import shutil
-import signal
-import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
+from nox_layers import system
 from nox_layers.errors import UserError
 from nox_layers.services.lifecycle import Service, ServiceError, free_port
 from nox_layers.services.postgres import programs
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.client import Spec
 from nox_layers.services.scratch import Scratch
+from nox_layers.system.processes import unprivileged_user
+from nox_layers.system.signals import QUIT
 
 #: For a server whose data nobody will miss.
 THROWAWAY = {
@@ -36,14 +36,11 @@ _SETTINGS = THROWAWAY | {
     "checkpoint_completion_target": "0",
     "checkpoint_warning": "0",
     "log_checkpoints": "off",
-    # In the data folder, where the sweep finds what a killed server leaves.
-    "dynamic_shared_memory_type": "windows" if sys.platform == "win32" else "mmap",
+    "dynamic_shared_memory_type": system.SHARED_MEMORY,
 }
-_DEFAULT_LOCALE = {"linux": "C.UTF-8", "darwin": "en_US.UTF-8"}.get(sys.platform, "C")
 _LONGEST_SOCKET_FOLDER = 103 - len("/.s.PGSQL.65535")
 _PORT_TRIES = 5
 _START_TIMEOUT = 120
-_STOP_AT_ONCE = getattr(signal, "SIGQUIT", signal.SIGTERM)
 
 
 class Server:
@@ -52,7 +49,7 @@ class Server:
         self._programs = Path(spec.programs or "")
         self._stack = ExitStack()
         self._scratch = self._stack.enter_context(Scratch("pg"))
-        self._user = _unprivileged_user()
+        self._user = unprivileged_user("PostgreSQL")
         self._home = self._scratch.path / "home"
         self._home.mkdir(mode=0o700)
         self._hand_over(self._home)
@@ -71,7 +68,7 @@ class Server:
             "username": spec.user,
             "pwfile": secret,
             "encoding": spec.encoding,
-            "locale": spec.locale or (_DEFAULT_LOCALE if is_unicode else "C"),
+            "locale": spec.locale or (system.LOCALE if is_unicode else "C"),
             "lc-messages": "C",
             "auth-local": "trust",
             "auth-host": "password",
@@ -95,7 +92,7 @@ class Server:
 
     def start(self, password: str) -> Address:
         folder = str(self._home)
-        usable = sys.platform != "win32" and len(os.fsencode(folder)) <= _LONGEST_SOCKET_FOLDER
+        usable = system.HAS_UNIX_SOCKETS and len(os.fsencode(folder)) <= _LONGEST_SOCKET_FOLDER
         socket, tries = folder if usable else "", _PORT_TRIES
         while True:
             port = free_port()
@@ -130,7 +127,7 @@ class Server:
                 cwd=self._home,
                 log=self._log,
                 scratch=self._scratch,
-                stop_signal=_STOP_AT_ONCE,
+                stop_signal=QUIT,
                 **self._user,
             )
         except UserError as error:
@@ -144,26 +141,11 @@ class Server:
         return self._stack.enter_context(service)
 
     def _hand_over(self, path: Path | str) -> None:
-        if sys.platform != "win32" and self._user:
-            os.chown(path, self._user["user"], self._user["group"])
+        if self._user:
+            shutil.chown(path, self._user["user"], self._user["group"])
 
     def close(self) -> None:
         self._stack.close()
-
-
-def _unprivileged_user() -> dict[str, Any]:
-    """Not ``postgres``, who owns the machine's real databases."""
-    if sys.platform != "win32" and os.geteuid() == 0:
-        import pwd
-
-        try:
-            user = pwd.getpwnam("nobody")
-        except KeyError:
-            raise UserError(
-                "PostgreSQL refuses to run as root, and there is no user nobody: add one"
-            ) from None
-        return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-    return {}
 
 
 def _verifier(password: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from nox_layers.errors import UserError
+from nox_layers.system.forks import after_fork
 
 # Standard input closes when its only writer, the owner, dies.
 _WATCHDOG = """trap "" INT TERM HUP
@@ -36,8 +38,7 @@ def _release_in_fork() -> None:
             os.dup2(nothing.fileno(), not_for_forks.pop(), inheritable=False)
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_release_in_fork)
+after_fork(_release_in_fork)
 
 
 if sys.platform == "win32":
@@ -195,3 +196,35 @@ def end_group(pid: int, stop_signal: signal.Signals, grace: float = 5) -> None:
             while start_time(pid) and time.monotonic() < deadline:
                 time.sleep(0.01)
             os.killpg(pid, signal.SIGKILL)
+
+
+def is_alive(pid: int) -> bool:
+    """On Windows every process may be: the signal that asks would end it."""
+    if sys.platform != "win32":
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            return False
+        except PermissionError:
+            pass
+    return True
+
+
+def unprivileged_user(server: str) -> dict[str, Any]:
+    """``Popen``'s arguments for a server that refuses root. Not its usual user, who owns the real data."""
+    if sys.platform != "win32" and os.geteuid() == 0:
+        import pwd
+
+        try:
+            user = pwd.getpwnam("nobody")
+        except KeyError:
+            raise UserError(
+                f"{server} refuses to run as root, and there is no user nobody: add one"
+            ) from None
+        return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+    return {}
+
+
+def command_line(words: Sequence[str]) -> str:
+    """As the user would type it."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

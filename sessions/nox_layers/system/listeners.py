@@ -11,7 +11,7 @@ import os
 import sys
 from io import FileIO
 
-from nox_layers.plugin.isolation.hosts import as_ip
+from nox_layers.system.addresses import as_ip
 
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _DUMP, _ERROR, _DONE = 4, 20, 0x301, 2, 3
 _LISTEN, _UNCONNECTED = 10, 7

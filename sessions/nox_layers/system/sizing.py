@@ -38,6 +38,15 @@ def free_memory(system: Path = Path("/")) -> int:
     return max(0, free)
 
 
+def own_memory() -> int:
+    """The most bytes that this process has held. A guess on Windows."""
+    if sys.platform == "win32":
+        return 200 << 20
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def _control_groups(system: Path, controller: str) -> Iterator[Path]:
     """Ours and those above it, in either version of the hierarchy."""
     for line in _text(system / "proc/self/cgroup").splitlines():
