@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ from typing import Any
 import msgspec
 
 from nox_layers.evidence.records import Record
-from nox_layers.evidence.secrets import Scrubber
+from nox_layers.evidence.secrets import Scrubber, is_text, scrub_json_strings
 from nox_layers.system.files import write_atomically
 
-#: What a layer's process printed, in its record's folder.
+#: What a layer's process printed, in its record's folder. It is scrubbed as it is written.
 OUTPUT = "output.log"
 
 Scrub = Callable[[str], str]
@@ -34,14 +33,14 @@ def scrub_job(record: Record, folder: Path, scrubber: Scrubber) -> None:
 def scrub_cache(folder: Path, scrubber: Scrubber) -> None:
     """The workers keep tests' names from run to run. A name that no longer matches costs only a guess."""
 
-    def scrub(string: re.Match[str]) -> str:
-        name, bracket, parameters = json.loads(string[0]).partition("[")
-        return json.dumps(name + bracket + scrubber(parameters)) if bracket else string[0]
+    def scrub(test: str) -> str:
+        name, bracket, parameters = test.partition("[")
+        return name + bracket + scrubber(parameters)
 
     for file in (folder / "timings.json", folder / "trust.json"):
         with contextlib.suppress(FileNotFoundError, ValueError):
             if any(scrubber.spans(text := file.read_text(encoding="utf-8"))):
-                write_atomically(file, re.sub(r'"(?:[^"\\]|\\.)*"', scrub, text).encode())
+                write_atomically(file, scrub_json_strings(text, scrub).encode())
 
 
 class _Distinct:
@@ -85,9 +84,14 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _scrub_file(file: Path, scrubber: Scrubber, scrub: Scrub) -> None:
+    if file.suffix == ".zip":
+        from nox_layers.evidence.archives import scrub_archive
+
+        scrub_archive(file, scrubber)
+        return
     with file.open("rb") as stream:
         data = stream.read(4096)
-        if b"\0" in data and file.suffix not in (".log", ".txt"):
+        if not is_text(data) and file.suffix not in (".log", ".txt"):
             return
         data += stream.read()
     text = data.decode("utf-8", "surrogateescape")
@@ -107,7 +111,6 @@ def _unescaped(lines: str) -> str:
 
 def _decode(line: str) -> Any:
     # Unlike msgspec, json takes the lone surrogates that test output may hold.
-
     try:
         return json.loads(line)
     except ValueError:

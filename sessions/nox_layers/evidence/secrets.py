@@ -1,10 +1,11 @@
 """Finds secrets in text: the values of certain variables, passwords in addresses, and keys."""
 
 import binascii
+import functools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 from nox_layers.config.model import Project
@@ -54,7 +55,8 @@ Span = tuple[int, int, str]
 class Scrubber:
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
         """``secrets`` are pairs of a variable's name and a value to hide."""
-        self._names = {form: name for name, value in secrets for form in _forms(value)}
+        self._secrets = list(secrets)
+        self._names = {form: name for name, value in self._secrets for form in _forms(value)}
         self._starts = tuple(
             secret[:size] for secret in self._names for size in range(3, min(len(secret), 200))
         )
@@ -67,6 +69,10 @@ class Scrubber:
         gates = {name for need in needs for name in ([need] if isinstance(need, str) else need)}
         sources = [os.environ, *(layer.env for layer in keys), *environments]
         return cls({secret for env in sources for item in env.items() for secret in _secrets(*item, gates)})
+
+    def knowing(self, variables: Iterable[tuple[str, str]]) -> "Scrubber":
+        """One that also hides the secrets among these names and values."""
+        return Scrubber([*(found for pair in variables for found in _secrets(*pair, set())), *self._secrets])
 
     def __call__(self, text: str) -> str:
         parts, done = [], 0
@@ -88,6 +94,24 @@ class Scrubber:
     def may_continue(self, text: str) -> bool:
         """Whether ``text`` ends in what could be the first part of a secret."""
         return text.endswith(self._starts)
+
+
+def scrub_json_strings(text: str, scrub: Callable[[str], str]) -> str:
+    """Scrubs inside each string, so that the text is still JSON."""
+
+    @functools.cache
+    def clean(string: str) -> str:
+        try:
+            value = json.loads(string)
+        except ValueError:
+            return scrub(string)
+        return string if (scrubbed := scrub(value)) == value else json.dumps(scrubbed)
+
+    return re.sub(r'"(?:[^"\\\n]++|\\.)*+"', lambda string: clean(string[0]), text)
+
+
+def is_text(data: bytes) -> bool:
+    return b"\0" not in data[:4096]
 
 
 def _secrets(name: str, value: str, gates: set[str]) -> Iterator[tuple[str, str]]:

@@ -1,9 +1,11 @@
 import json
+import zipfile
 from urllib.parse import quote
 
 import pytest
 
 from nox_layers.config.model import Layer, LayerKeys, Project
+from nox_layers.evidence.records import Record
 from nox_layers.evidence.scrubbing import scrub_job
 from nox_layers.evidence.secrets import Scrubber
 from saved_runs import layer, result, save
@@ -78,3 +80,25 @@ def test_a_scrubbed_job_still_reads_and_keeps_its_tests_apart(scrubber, tmp_path
             secret.encode() in (tmp_path / name).read_bytes() for secret in (LONG, "quoted", "u:one")
         )
     assert (tmp_path / "runs/1/unit/shot.png").read_bytes() == files["shot.png"]
+
+
+def test_a_trace_loses_the_logins_that_it_shows(scrubber, tmp_path):
+    events = [
+        {"method": "fill", "params": {"value": 'typed "in"'}, "time": 4711},
+        {"html": ["INPUT", {"type": "password", "__playwright_value_": 'typed "in"'}]},
+        {"cookies": [{"name": "sid", "value": "dummy-cookie-01"}, {"name": "theme", "value": "midnight"}]},
+        {"headers": [{"name": "Authorization", "value": "Basic ZHVtbXk6ZHVtbXk="}]},
+    ]
+    with zipfile.ZipFile(tmp_path / "trace.zip", "w", zipfile.ZIP_DEFLATED) as trace:
+        trace.writestr("trace.trace", "".join(json.dumps(event) + "\n" for event in events))
+        trace.writestr("resources/a.dat", f"p=typed+%22in%22&k={LONG}&c=dummy-cookie-01&t=midnight")
+        trace.writestr("frame.jpeg", b"\xff\xd8\0" + LONG.encode())
+    (tmp_path / "download.zip").write_text("not a zip file")
+    scrub_job(Record(name="e2e", status="failed"), tmp_path, scrubber)
+    with zipfile.ZipFile(tmp_path / "trace.zip") as trace:
+        lines, form, frame = map(trace.read, trace.namelist())
+    fill, _, _, request = map(json.loads, lines.splitlines())
+    assert fill == {"method": "fill", "params": {"value": "[hidden password]"}, "time": 4711}
+    assert request["headers"][0]["value"] == "Basic [hidden token]"
+    assert form == b"p=[hidden password]&k=[hidden SHOP_API_KEY]&c=[hidden session_token]&t=midnight"
+    assert frame.endswith(LONG.encode())
