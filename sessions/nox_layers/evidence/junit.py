@@ -17,8 +17,9 @@ def render_junit(run: SavedRun) -> str:
     report = run.report
     outside_tests = {id(record): test for record, test, _ in wording.failures(run) if test.id == record.name}
     suites, total = [], Counter[str]()
+    runs = Counter(test.id for record in report.layers for test in run.tests(record))
     for record in report.layers:
-        suite = _suite(run, record, outside_tests.get(id(record)))
+        suite = _suite(run, record, outside_tests.get(id(record)), runs)
         suites.append(_finish(suite, total))
     if report.verdict == "failed" and not total["failures"] + total["errors"]:
         suite = Element("testsuite", name="verdict", time="0")
@@ -31,7 +32,7 @@ def render_junit(run: SavedRun) -> str:
     return "\n".join([head, *suites, "</testsuites>\n"])
 
 
-def _suite(run: SavedRun, record: Record, error: TestResult | None) -> Element:
+def _suite(run: SavedRun, record: Record, error: TestResult | None, runs: Counter[str]) -> Element:
     report = run.report
     started = datetime.fromtimestamp(record.started or report.started, timezone.utc).strftime(
         "%Y-%m-%dT%H:%M:%S"
@@ -55,7 +56,9 @@ def _suite(run: SavedRun, record: Record, error: TestResult | None) -> Element:
             SubElement(properties, "property", name=wording.plain(name), value=wording.plain(str(value)))
     tests = run.tests(record)
     for test in tests:
-        _add_case(suite, record.name, test, _TAGS.get(test.outcome))
+        # Of cases with one name, GitLab shows only the first, which could hide a failure.
+        ending = f" ({wording.plain(record.name)})" if runs[test.id] > 1 else ""
+        _add_case(suite, record.name, test, _TAGS.get(test.outcome), ending)
     if error:
         _add_case(suite, record.name, error, "error")
     elif not tests:
@@ -64,15 +67,14 @@ def _suite(run: SavedRun, record: Record, error: TestResult | None) -> Element:
     return suite
 
 
-def _add_case(suite: Element, layer: str, test: TestResult, tag: str | None) -> None:
+def _add_case(suite: Element, layer: str, test: TestResult, tag: str | None, ending: str = "") -> None:
     # The names that pytest's own XML has, so that a CI system keeps each test's history.
     address, bracket, parameters = wording.plain(test.id).partition("[")
     file, *inner = address.split("::")
     module = file.removesuffix(".py").replace("/", ".")
     group, name = (".".join([module, *inner[:-1]]), inner[-1]) if inner else (wording.plain(layer), address)
-    case = SubElement(
-        suite, "testcase", classname=group, name=name + bracket + parameters, time=f"{test.seconds:.3f}"
-    )
+    name += bracket + parameters + ending
+    case = SubElement(suite, "testcase", classname=group, name=name, time=f"{test.seconds:.3f}")
     if tag:
         said = "not run" if test.outcome == "not_run" else wording.headline(test.message)
         detail = SubElement(case, tag, message=said)

@@ -171,7 +171,9 @@ def _results(piece: _Piece) -> Results | None:
 
 def _copy(piece: _Piece, into: Run) -> Record:
     folder = into.new_folder(file_name(piece.name))
-    source = piece.run.path(piece.record)
+    # A job's second process has a folder inside the job's own.
+    own, slash, inner = (piece.record.folder or "").partition("/")
+    source = piece.run.path(msgspec.structs.replace(piece.record, folder=own or None))
     if source:
         # Evidence from elsewhere must not bring our own files in through a link.
         def links(parent: str, names: list[str]) -> list[str]:
@@ -180,7 +182,7 @@ def _copy(piece: _Piece, into: Run) -> Record:
         shutil.copytree(source, folder, ignore=links, dirs_exist_ok=True)
     details = piece.record.details | {"platform": piece.run.report.platform}
     record = msgspec.structs.replace(
-        piece.record, name=piece.name, folder=source and folder.name, details=details
+        piece.record, name=piece.name, folder=source and folder.name + slash + inner, details=details
     )
     into.save(folder, record)
     return record

@@ -79,3 +79,14 @@ def test_a_damaged_file_is_named(job, faults, name, damage):
     file = job("only", "abc") / name
     file.write_bytes(damage(file.read_bytes()))
     assert "only" in faults()
+
+
+def test_a_job_that_ran_a_second_process_keeps_the_files_of_both(tmp_path):
+    output = tmp_path / "job"
+    record = layer(output, "unit/serial", [result("a")])
+    record.name = "unit"
+    (output / "runs/1/unit/server.log").touch()
+    save(output, [record])
+    run = Run.begin(tmp_path, tmp_path / "merged", str)
+    [copy] = Merge([output]).save(run, [])
+    assert (run.folder / copy.folder / "results.jsonl").exists() and (run.folder / "unit/server.log").exists()

@@ -105,3 +105,15 @@ def test_a_bad_record_is_named(tmp_path, content, said):
     (tmp_path / "report.json").write_bytes(content)
     with pytest.raises(UserError, match=f"report.json.*{said}"):
         SavedRun.load(tmp_path / "report.json")
+
+
+def test_junit_tells_a_test_on_two_platforms_apart(tmp_path):
+    """GitLab keeps only the first case of a name, and would show the pass alone."""
+    linux = layer(tmp_path, "unit", [result("t.py::test_a"), result("t.py::test_b")])
+    windows = layer(tmp_path, "unit on windows", [result("t.py::test_a", "failed")])
+    cases = ElementTree.fromstring(render_junit(save(tmp_path, [linux, windows])).encode()).iter("testcase")
+    assert [(case.get("classname"), case.get("name")) for case in cases] == [
+        ("t", "test_a (unit)"),
+        ("t", "test_b"),
+        ("t", "test_a (unit on windows)"),
+    ]
