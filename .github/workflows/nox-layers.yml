@@ -1,4 +1,4 @@
-# Written by `nox-layers init --github`, which updates it until you edit it (240c302b).
+# Written by `nox-layers init --github`, which updates it until you edit it (408cc304).
 # The jobs come from `nox -s matrix`. Make `verdict` the required check.
 name: nox-layers
 
@@ -14,10 +14,11 @@ on:
 permissions:
   contents: read
 
-# A new push cancels the run before it, and any approval with it.
+# A new push to a pull request cancels the run before it, and any approval with it.
+# Other runs share no group, in which GitHub would drop all but the latest that waits.
 concurrency:
-  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
-  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}
+  cancel-in-progress: true
 
 defaults:
   run:
@@ -40,6 +41,9 @@ jobs:
         with:
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          # They would turn any traceback that a test prints into an annotation.
+          add-problem-matchers: false
       - name: Install nox and nox-layers
         run: uv tool install --python '>=3.11' nox --with "${NOX_LAYERS_SOURCE:?set this repository variable}"
       - id: jobs
@@ -74,6 +78,9 @@ jobs:
         with:
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          # They would turn any traceback that a test prints into an annotation.
+          add-problem-matchers: false
       - name: Install nox and nox-layers
         run: uv tool install --python '>=3.11' nox --with "${NOX_LAYERS_SOURCE:?set this repository variable}"
       - name: Install system packages
@@ -91,8 +98,8 @@ jobs:
           path: |
             .nox/*
             !.nox/layers
-          key: nox-${{ matrix.os }}-${{ matrix.session }}-${{ hashFiles('**/pyproject.toml', '**/*.lock', '**/*requirements*.txt', '**/.python-version') }}
-          restore-keys: nox-${{ matrix.os }}-${{ matrix.session }}-
+          key: nox/${{ matrix.cache }}/${{ hashFiles('**/pyproject.toml', '**/*.lock', '**/*requirements*.txt', '**/.python-version') }}
+          restore-keys: nox/${{ matrix.cache }}/
       - name: Install what the layer needs
         # The run below fails, with evidence, on whatever is still missing.
         continue-on-error: true
@@ -103,17 +110,18 @@ jobs:
           NOX_LAYERS_ARGS: ${{ join(matrix.args, fromJSON('"\n"')) }}
         run: |
           set -f
-          IFS=$'\n' status=0
+          IFS=$'\n'
           # shellcheck disable=SC2086
-          nox -s "$NOX_LAYERS_SESSION" -- $NOX_LAYERS_ARGS || status=$?
-          # A nox that was killed has not scrubbed its files, so they must not be uploaded.
-          if [ "$status" -gt 128 ]; then rm -rf .nox/layers/runs; fi
-          exit "$status"
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+          nox -s "$NOX_LAYERS_SESSION" -- $NOX_LAYERS_ARGS
+      - id: report
+        name: Drop what a killed run could not scrub
         if: ${{ !cancelled() }}
+        run: nox -s report
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: ${{ !cancelled() && steps.report.outcome == 'success' }}
         with:
           name: evidence-${{ matrix.id }}
-          # Traces and video cannot be scrubbed, so a job with secrets keeps them back.
+          # The frames of traces and video cannot be scrubbed, so a job with secrets keeps them back.
           path: |
             .nox/layers/report.json
             .nox/layers/runs
@@ -163,6 +171,9 @@ jobs:
         with:
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          # They would turn any traceback that a test prints into an annotation.
+          add-problem-matchers: false
       - name: Install nox and nox-layers
         run: uv tool install --python '>=3.11' nox --with "${NOX_LAYERS_SOURCE:?set this repository variable}"
       - name: Install system packages
@@ -180,8 +191,8 @@ jobs:
           path: |
             .nox/*
             !.nox/layers
-          key: nox-${{ matrix.os }}-${{ matrix.session }}-${{ hashFiles('**/pyproject.toml', '**/*.lock', '**/*requirements*.txt', '**/.python-version') }}
-          restore-keys: nox-${{ matrix.os }}-${{ matrix.session }}-
+          key: nox/${{ matrix.cache }}/${{ hashFiles('**/pyproject.toml', '**/*.lock', '**/*requirements*.txt', '**/.python-version') }}
+          restore-keys: nox/${{ matrix.cache }}/
       - name: Install what the layer needs
         # The run below fails, with evidence, on whatever is still missing.
         continue-on-error: true
@@ -192,17 +203,18 @@ jobs:
           NOX_LAYERS_ARGS: ${{ join(matrix.args, fromJSON('"\n"')) }}
         run: |
           set -f
-          IFS=$'\n' status=0
+          IFS=$'\n'
           # shellcheck disable=SC2086
-          nox -s "$NOX_LAYERS_SESSION" -- $NOX_LAYERS_ARGS || status=$?
-          # A nox that was killed has not scrubbed its files, so they must not be uploaded.
-          if [ "$status" -gt 128 ]; then rm -rf .nox/layers/runs; fi
-          exit "$status"
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+          nox -s "$NOX_LAYERS_SESSION" -- $NOX_LAYERS_ARGS
+      - id: report
+        name: Drop what a killed run could not scrub
         if: ${{ !cancelled() }}
+        run: nox -s report
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: ${{ !cancelled() && steps.report.outcome == 'success' }}
         with:
           name: evidence-${{ matrix.id }}
-          # Traces and video cannot be scrubbed, so a job with secrets keeps them back.
+          # The frames of traces and video cannot be scrubbed, so a job with secrets keeps them back.
           path: |
             .nox/layers/report.json
             .nox/layers/runs
@@ -224,6 +236,9 @@ jobs:
         with:
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          # They would turn any traceback that a test prints into an annotation.
+          add-problem-matchers: false
       - name: Install nox and nox-layers
         run: uv tool install --python '>=3.11' nox --with "${NOX_LAYERS_SOURCE:?set this repository variable}"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1

@@ -9,8 +9,8 @@ from pathlib import Path
 from nox_layers.config.model import Project
 from nox_layers.evidence.records import Report
 
-#: GitHub shows no more errors than this for one step.
-_ANNOTATIONS = 10
+#: GitHub's limits: of errors for one step, and of the characters of a message and of a title.
+_ANNOTATIONS, _MESSAGE, _TITLE = 10, 4_000, 255
 _PLACE = re.compile(r"^([^\s:][^:\n]*):(\d+)(?::|$)", re.MULTILINE)
 #: While commands are paused, the word that ends the pause.
 _resume: str | None = None
@@ -54,10 +54,10 @@ def publish(report: Report, project: Project) -> None:
     failures = list(wording.failures(run))
     for record, test, _ in failures[:_ANNOTATIONS]:
         layer = project.layers.get(record.layer)
-        message = wording.cut(test.message, 4_000)
+        message = wording.cut(test.message, _MESSAGE)
         place = _place(f"{test.id}\n{message}", test.id, [layer.folder] if layer else [], project.root)
         title = test.id if test.id == record.name else f"{record.name}: {test.id}"
-        _annotate(message, title=wording.plain(title), **place)
+        _annotate(message, title=wording.plain(title)[:_TITLE], **place)
     for reason in report.reasons[:_ANNOTATIONS] if not failures else ():
         _annotate(reason, title="nox-layers")
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):

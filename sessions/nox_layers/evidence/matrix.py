@@ -32,6 +32,8 @@ class CiJob(msgspec.Struct, kw_only=True):
     name: str
     #: Unique, and fit for a file's name.
     id: str
+    #: Shared by the jobs that have the same virtualenv, and fit for a cache's key.
+    cache: str
     layer: str
     os: str
     platform: Platform
@@ -75,6 +77,7 @@ def ci_jobs(job: Job) -> Iterator[CiJob]:
                 args=[*(["--project", job.part] if job.part else []), *(["--shard", shard] if shard else [])],
                 name=name,
                 id=_identifier(name),
+                cache=_identifier(label(job.session, platform, None)),
                 layer=layer.name,
                 os=RUNNERS[platform],
                 platform=platform,

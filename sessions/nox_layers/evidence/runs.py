@@ -3,6 +3,7 @@
 Under ``nox -j`` several processes share one run, so the files are the only state.
 """
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -16,13 +17,16 @@ import msgspec
 
 from nox_layers import system
 from nox_layers.evidence.records import Record, Report
+from nox_layers.evidence.scrubbing import OUTPUT
 from nox_layers.evidence.verdict import reasons_to_fail
 from nox_layers.system.files import locked, write_atomically
 
 REPORT, RECORD = "report.json", "record.json"
 RUNS_KEPT = 20
-#: Holds the owner's process id while the run lasts, and marks the folder as ours to prune.
+#: Marks the folder as ours to prune. It is empty once the run has been closed.
 _OWNER = "owner"
+#: Locked for as long as the run's process lives. Unlike a process id, that cannot pass to another.
+_LIVE = "owner.lock"
 
 
 def encode(value: object) -> bytes:
@@ -34,6 +38,7 @@ class Run:
         self.output, self.name = output, name
         self.folder = output / "runs" / name
         self._git: subprocess.Popen[bytes] | None = None
+        self._held = contextlib.ExitStack()
 
     @classmethod
     def begin(cls, root: Path, output: Path, scrub: Callable[[str], str]) -> "Run":
@@ -43,6 +48,7 @@ class Run:
         # First, so that no earlier green outlives a run that cannot even start.
         (output / REPORT).unlink(missing_ok=True)
         run.folder.mkdir(parents=True)
+        run._held.enter_context(locked(run.folder / _LIVE))
         (run.folder / _OWNER).write_text(str(os.getpid()))
         if not (ignore := output.parent / ".gitignore").exists():
             ignore.write_text("*\n")
@@ -105,19 +111,41 @@ class Run:
         return None if revision == "(initial)" else revision, any(not line.startswith("#") for line in lines)
 
     def end(self) -> None:
-        """Prune the oldest runs, sparing those that still go on."""
-        (self.folder / "git-status").unlink(missing_ok=True)
-        (self.folder / _OWNER).write_text("")
-        for owner in sorted(self.folder.parent.glob(f"*/{_OWNER}"))[:-RUNS_KEPT]:
-            if not _is_live(owner):
+        _close(self.folder)
+        self._held.close()
+        tidy(self.output)
+
+
+def tidy(output: Path) -> None:
+    """Close the runs that were killed, and prune the oldest. Those that still go on are spared."""
+    for age, owner in enumerate(sorted(output.glob(f"runs/*/{_OWNER}"), reverse=True)):
+        with contextlib.suppress(BlockingIOError, FileNotFoundError):
+            if owner.stat().st_size:
+                with locked(owner.with_name(_LIVE), on_wait=_refuse_to_wait):
+                    _close(owner.parent)
+            if age >= RUNS_KEPT:
                 shutil.rmtree(owner.parent, ignore_errors=True)
 
 
-def _is_live(owner: Path) -> bool:
-    try:
-        pid = int(owner.read_text())
-    except (OSError, ValueError):
-        return False
-    import psutil
+def _refuse_to_wait() -> None:
+    raise BlockingIOError
 
-    return psutil.pid_exists(pid)
+
+class _Ending(msgspec.Struct):
+    #: A record gets it when its job's files have been scrubbed.
+    folder: str | None = None
+
+
+def _close(run: Path) -> None:
+    """Delete what was never scrubbed. Only the job that wrote it knew its secrets."""
+    for record in run.glob(f"*/{RECORD}"):
+        with contextlib.suppress(msgspec.DecodeError):
+            if msgspec.json.decode(record.read_bytes(), type=_Ending).folder:
+                continue
+        for path in record.parent.iterdir():
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            elif path.name not in (RECORD, OUTPUT):
+                path.unlink()
+    (run / "git-status").unlink(missing_ok=True)
+    (run / _OWNER).write_text("")

@@ -15,7 +15,7 @@ from nox_layers.evidence.markdown import render_markdown
 from nox_layers.evidence.merging import Merge
 from nox_layers.evidence.page import render_page
 from nox_layers.evidence.records import Report
-from nox_layers.evidence.runs import REPORT, Run, encode
+from nox_layers.evidence.runs import REPORT, Run, encode, tidy
 from nox_layers.evidence.saved import SavedRun
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.evidence.summary import summarise
@@ -29,6 +29,7 @@ from nox_layers.terminal import say
 
 def run(call: Call) -> None:
     project, options = call.project, _options(call)
+    tidy(project.output)
     if options.merge:
         _merge(call, options)
     if not (file := project.output / REPORT).exists():

@@ -5,9 +5,12 @@ import re
 import select
 import subprocess
 import sys
+import textwrap
 from xml.etree import ElementTree
 
 import pytest
+
+from harness import is_gone, wait_for
 
 GATE, PASSWORD = "dummy-gate-value-0123456789-abcdefghij", "dummy-pass"
 LEAKY = {
@@ -92,6 +95,33 @@ def test_a_red_run_is_reported_without_its_secrets(project):
     assert "stale" in project.nox("-s", "report").stderr
     assert "Stale" in (output / "report.md").read_text(encoding="utf-8")
     assert "/cart at 375 px" in (output / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("later", ["report", "remote"])
+def test_what_a_killed_run_could_not_scrub_goes_with_the_next_command(project, later):
+    hangs = "def test_hangs():\n    open('pid', 'w').write(str(os.getpid()))\n    time.sleep(120)\n"
+    leaks = textwrap.dedent(LEAKY["tests/test_leaks.py"])
+    project.write(LEAKY | {"tests/test_leaks.py": leaks + hangs})
+    runs, pid = project.root / ".nox/layers/runs", project.root / "pid"
+
+    def leaking():
+        return [
+            file.name for file in runs.rglob("*") if file.is_file() and GATE.encode() in file.read_bytes()
+        ]
+
+    killed = project.start("-s", "script", "unit", env=SECRETS)
+    try:
+        wait_for(lambda: pid.exists() and pid.read_text())
+        project.nox("-s", later)
+        assert leaking() == ["results.jsonl"], "a run that still goes on keeps its files"
+    finally:
+        killed.kill()
+        project.finish(killed)
+    wait_for(lambda: is_gone(int(pid.read_text())))
+    project.nox("-s", later)
+    assert leaking() == []
+    assert {file.name for file in runs.glob("*/unit/*")} == {"record.json", "output.log"}
+    assert "[hidden SHOP_GATE]" in next(runs.glob("*/script/build-1.log")).read_text()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
