@@ -61,8 +61,8 @@ class Decoy:
     Of its roles, ``postgres`` may do anything, ``maker`` may create databases, and ``guest`` only schemas.
     """
 
-    def __init__(self, folder):
-        self._server = Server(spec_for(folder, database="dev"), "decoy")
+    def __init__(self, folder, **settings):
+        self._server = Server(spec_for(folder, database="dev", settings=settings), "decoy")
         self._server.initialise(PASSWORD)
         self.address = self._server.start(PASSWORD)
         query(self.url(database="postgres"), "create database dev")
@@ -72,7 +72,7 @@ class Decoy:
                 create role guest login password '{PASSWORD}';
                 grant create on database dev to guest;
                 create table users(name text); insert into users values ('precious');
-                grant all on users to public""",
+                grant all on users to maker; grant select on users to guest""",
         )
         self._pristine = self.contents()
 
@@ -94,6 +94,6 @@ class Decoy:
 
 
 @contextlib.contextmanager
-def decoy_server(folder):
-    with contextlib.closing(Decoy(folder)) as decoy:
+def decoy_server(folder, **settings):
+    with contextlib.closing(Decoy(folder, **settings)) as decoy:
         yield decoy

@@ -177,10 +177,6 @@ def source(request, tmp_path, monkeypatch):
         source = OwnServers(spec)
         source.build(tmp_path)
     else:
-        if request.param == "guest":
-            (tmp_path / "schema.sql").write_text(
-                SCHEMA.replace("set search_path from current", ""), encoding="utf-8"
-            )
         source = SharedServer(
             spec_for(tmp_path, schema=spec.schema, dsn=request.getfixturevalue("decoy").url(request.param))
         )

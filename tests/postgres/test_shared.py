@@ -1,12 +1,21 @@
 """Servers that are not ours: TEST_POSTGRES_DSN, and a container."""
 
+import contextlib
+import os
+import re
 import socket
+import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 from docker_stub import StubEngine
-from postgres_support import LAYER, PASSWORD, SCHEMA, decoy_server, query
+from nox_layers.errors import UserError
+from nox_layers.services.postgres import programs
+from nox_layers.services.postgres.reset import Resetter
+from nox_layers.services.postgres.shared import SharedServer
+from postgres_support import LAYER, PASSWORD, SCHEMA, decoy_server, query, spec_for
 
 TEST = """
 import os, psycopg, pytest
@@ -67,11 +76,128 @@ def test_workers_share_a_server_and_leave_it_as_it_was(project, decoy, user, get
     assert decoy.is_pristine
 
 
-def test_a_dump_that_names_the_public_schema_is_kept_off_a_shared_database(project, decoy):
-    project.write({"schema.sql": "DROP TABLE IF EXISTS public.users;"})
-    run = project.nox("-s", "postgres", env={"TEST_POSTGRES_DSN": decoy.url("guest")})
+@pytest.fixture
+def spare(decoy):
+    """The superuser's URL of a new database, in which ``guest`` may create schemas."""
+    query(decoy.url(), "create database spare")
+    query(decoy.url(), "grant create on database spare to guest")
+    yield decoy.url(database="spare")
+    query(decoy.url(), "drop database spare with (force)")
+    query(decoy.url(), "drop role if exists team")
 
-    assert "grant CREATEDB" in run.layer("postgres")["reason"] and decoy.is_pristine
+
+@pytest.fixture
+def opened(tmp_path):
+    def open_server(dsn, **keys):
+        server = stack.enter_context(contextlib.closing(SharedServer(spec_for(tmp_path, dsn=dsn, **keys))))
+        server.open(None)
+        return server
+
+    # A source takes its process's variables for its own.
+    with mock.patch.dict(os.environ), contextlib.ExitStack() as stack:
+        yield open_server
+
+
+@pytest.mark.parametrize(
+    "power",
+    [
+        "alter table kept owner to guest",
+        "grant delete on kept to public",
+        "grant update (name) on kept to guest",
+        "grant usage on kept_id_seq to guest",
+        "create role team; grant truncate on kept to team; grant team to guest",
+        "create role team in role pg_write_all_data; grant team to guest",
+        "create view open as table kept; grant insert on open to guest",
+        "create function wipe() returns void security definer language sql as 'delete from kept'",
+        "alter schema public owner to guest",
+        "alter schema public owner to postgres; alter database spare owner to guest",
+        "set role guest; create schema e; create extension citext schema e; reset role;"
+        " alter table kept add nick e.citext",
+    ],
+)
+def test_a_role_that_could_change_what_is_there_gets_no_schema(decoy, spare, opened, tmp_path, power):
+    query(spare, f"create table kept (id serial, name text); insert into kept values (1); {power}")
+    (tmp_path / "schema.sql").write_text("create table t ()")
+
+    with pytest.raises(UserError, match=r"could change .*public\..*alter role guest createdb"):
+        opened(decoy.url("guest", database="spare"), schema=str(tmp_path / "schema.sql"))
+    assert query(spare, "select 1 from pg_namespace where nspname ~ 'nox'") == []
+
+
+def test_a_migration_that_names_public_cannot_reach_real_rows(project, decoy, spare):
+    query(spare, "create table kept as select 1 n; grant all on kept to guest")
+    script = "import psycopg; psycopg.connect(autocommit=True).execute('delete from public.kept')"
+    project.write({"pyproject.toml": LAYER + 'migrate = ["python", "wipe.py"]', "wipe.py": script})
+    run = project.nox("-s", "postgres", env={"TEST_POSTGRES_DSN": decoy.url("guest", database="spare")})
+
+    assert query(spare, "table kept") == [(1,)]
+    assert run.layer("postgres")["status"] == "failed" and "createdb" in run.layer("postgres")["reason"], run
+
+
+def test_what_is_made_outside_our_schema_fails_and_does_not_stay(decoy, spare, opened, tmp_path):
+    query(spare, "alter database spare owner to guest; set role guest; create extension citext")
+    stray = (
+        "create table public.a (id serial); create schema b; create type b.c as enum (); select lo_create(0)"
+    )
+    dsn, schema = decoy.url("guest", database="spare"), tmp_path / "schema.sql"
+
+    def dump():
+        command = [programs.find() / "pg_dump", "--exclude-schema=nox_layers_*", spare]
+        return re.sub(rb"(?m)^\\.*", b"", subprocess.run(command, capture_output=True, check=True).stdout)
+
+    before = dump()
+    schema.write_text(stray)
+    with pytest.raises(UserError, match=r"outside .*createdb"):
+        opened(dsn, schema=str(schema))
+    assert dump() == before
+
+    schema.write_text("create extension hstore; create type mood as enum (); create table t (id serial)")
+    server = opened(dsn, schema=str(schema))
+    address, site = server.lease("w", None)
+    with contextlib.closing(Resetter(site())) as resetter:
+        resetter.reset(lambda work: [], after_test=True)
+        query(address.url(), stray)
+        with pytest.raises(UserError, match=r"table public\.a"):
+            resetter.reset(lambda work: [], after_test=True)
+    query(address.url(), stray)
+    assert "outside" in server.close()[0] and dump() == before
+
+
+@pytest.mark.parametrize(
+    "script", ["select 1; \\c dev", "\\ir parts/first.sql", "DROP DATABASE IF EXISTS spare;"]
+)
+def test_a_schema_file_cannot_leave_for_another_database(project, decoy, spare, opened, script):
+    project.write(
+        {
+            "schema.sql": f"{script}\ndrop table if exists users;",
+            "parts/first.sql": "\\i 'parts/second file.sql'",
+            "parts/second file.sql": "\\connect dev",
+        }
+    )
+    with pytest.raises(UserError, match="another database"):
+        opened(decoy.url(), schema=str(project.root / "schema.sql"), cwd=str(project.root))
+    assert query(decoy.url(), "table users") and query(spare, "select 1")
+
+
+def test_the_database_named_postgres_is_closed_once_it_holds_something(project, decoy):
+    test = "import psycopg\ndef test_it(): psycopg.connect(dbname='postgres').close()"
+    project.write({"tests/postgres/test_a.py": test, "tests/postgres/test_b.py": ""})
+    env = {"TEST_POSTGRES_DSN": decoy.url()}
+    assert project.nox("-s", "postgres", env=env).code == 0
+    query(decoy.url(database="postgres"), "create table kept ()")
+    run = project.nox("-s", "postgres", env=env)
+    query(decoy.url(database="postgres"), "drop table kept")
+    assert "the database postgres was refused" in run.output
+
+
+@pytest.mark.parametrize("right", ["createdb", "nocreatedb"])
+def test_a_role_whose_name_needs_quotes(decoy, spare, opened, right):
+    role = f"Ann.{right}@example.invalid"
+    query(spare, f"""create role "{role}" login {right} password 'x' in role guest""")
+    server = opened(decoy.url(role, database="spare", password="x"))
+    with contextlib.closing(Resetter(server.lease("w", None)[1]())) as resetter:
+        resetter.reset(lambda work: [], after_test=True)
+    assert server.close() == []
 
 
 def test_a_development_database_on_the_same_server_stays_closed(project, decoy):
@@ -118,9 +244,7 @@ def test_a_broken_server_fails_in_its_own_words_and_tells_no_secret(project, dec
 
 
 def test_a_container_serves_when_nothing_else_is_there(project):
-    import postgres_support
-
-    folders = [postgres_support.__file__.rpartition("/")[0], str(postgres_support.programs.find())]
+    folders = [os.path.dirname(os.path.dirname(__file__)), str(programs.find())]
     with StubEngine() as engine:
         engine.images["postgres:17"] = [sys.executable, "-c", IMAGE, *folders]
         run = project.nox(

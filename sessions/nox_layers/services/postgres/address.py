@@ -31,6 +31,8 @@ class Address:
     schema: str = ""
     #: The databases that the server had before the run.
     others: list[str] = field(default_factory=list)
+    #: Those of them that hold nothing, and that suites connect to in order to create databases of their own.
+    lobbies: list[str] = field(default_factory=list)
 
     @property
     def is_socket(self) -> bool:
@@ -61,8 +63,7 @@ class Address:
 
     def variables(self, schemes: Mapping[str, str] = {}, *, migrating: bool = False) -> dict[str, str]:
         """``schemes`` names each variable that gets the URL, with its scheme."""
-        # Suites connect to "postgres" in order to create databases of their own.
-        closed = [name for name in self.others if migrating or name != "postgres"]
+        closed = [name for name in self.others if migrating or name not in self.lobbies]
         port = str(self.port)
         shared = {"HOST": self.host, "PORT": port, "USER": self.user, "PASSWORD": self.password}
         return {

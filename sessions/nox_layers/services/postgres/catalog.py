@@ -32,6 +32,7 @@ declare found record;
 begin
   for found in {objects} loop
     begin
+      if found.type = 'large object' then perform lo_unlink(found.identity::oid); continue; end if;
       execute format('drop %s if exists %s cascade',
         case found.type when 'composite type' then 'type' when 'statistics object' then 'statistics'
           when 'foreign-data wrapper' then 'foreign data wrapper' else found.type end, found.identity);
@@ -40,6 +41,11 @@ begin
   end loop;
 end
 """
+
+
+def drop(sql: Sql, objects: str) -> None:
+    """Drop, as far as we may, each ``type`` and ``identity`` that the query ``objects`` gives."""
+    sql.run(f"do {literal(_DROP.format(objects=objects))}")
 
 
 class Catalog:
@@ -101,7 +107,7 @@ class Catalog:
               select from pg_depend where (classid, objid) = (class, id) and deptype in ('i', 'e'))
             order by step, id
         """
-        self._sql.run(f"do {literal(_DROP.format(objects=objects))}")
+        drop(self._sql, objects)
 
     def forget_analysis(self, keep: list[str]) -> None:
         """Remove what ANALYZE learnt of every table of the project but those in ``keep``."""

@@ -13,6 +13,7 @@ from nox_layers.services.postgres.catalog import Catalog
 from nox_layers.services.postgres.client import Tidy
 from nox_layers.services.postgres.cluster import Cluster
 from nox_layers.services.postgres.cluster import take as take_cluster
+from nox_layers.services.postgres.fence import Fence
 from nox_layers.services.postgres.rows import Restorer, Unrestorable
 from nox_layers.services.postgres.sessions import Sessions
 from nox_layers.services.postgres.sql import Error, Sql, connect, describe_server, literal, name
@@ -42,6 +43,8 @@ class Site:
     wal_start: int | None = None
     #: Only on our own server.
     cluster: Cluster | None = None
+    #: Only where a schema is all that is ours.
+    fence: Fence | None = None
 
 
 class Resetter:
@@ -86,6 +89,8 @@ class Resetter:
             except Error as error:
                 way = self._start_over(str(error))
                 self._finish_shared()
+        if after_test and self._site.fence:
+            self._site.fence.clear(self._admin)
         return way, self._stale
 
     def _reset(self, tidy: Tidy, after_test: bool) -> str:

@@ -9,7 +9,7 @@ from nox_layers.errors import UserError
 from nox_layers.services.lifecycle import poll
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.client import Tidy
-from nox_layers.services.postgres.sql import Sql, literal
+from nox_layers.services.postgres.sql import OUR_ROLE, Sql, literal
 
 #: For a session that is just closing, and then for an app server's request that is under way.
 _MOMENT, _PATIENCE = 0.005, 0.5
@@ -37,7 +37,7 @@ class Sessions:
         if address.schema:
             schema = literal(address.schema)
             locks = _LOCKS.format(schema)
-            ours = f"and usesysid = user::regrole and (application_name = {schema}"
+            ours = f"and usesysid = {OUR_ROLE} and (application_name = {schema}"
             ours += f" or pid in (select l.pid {locks}))"
             ours_prepared = (
                 "and transaction in (select transactionid from pg_locks"

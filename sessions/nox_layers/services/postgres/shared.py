@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import re
@@ -17,8 +18,9 @@ from nox_layers.errors import UserError
 from nox_layers.services.postgres import databases, dsn, properties, wal
 from nox_layers.services.postgres.address import DSN_VARIABLE, Address, forget_addresses
 from nox_layers.services.postgres.client import Spec
+from nox_layers.services.postgres.fence import Fence, exposed
 from nox_layers.services.postgres.reset import Site
-from nox_layers.services.postgres.sql import Error, Sql, describe_server, literal
+from nox_layers.services.postgres.sql import OUR_ROLE, Error, Sql, describe_server, literal
 from nox_layers.services.postgres.template import Preparer
 from nox_layers.services.scratch import Scratch
 
@@ -35,6 +37,7 @@ class SharedServer:
         self._spec, self._preparer = spec, Preparer(spec)
         self._run = _run_name(os.urandom(6).hex())
         self._server: Address | None = None
+        self._fence: Fence | None = None
         self._one_at_a_time = threading.Lock()
         self._scratch = Scratch("pg")
 
@@ -47,9 +50,8 @@ class SharedServer:
             raise UserError(
                 f"the server in {DSN_VARIABLE} is PostgreSQL {sql.version}: use {_OLDEST} or newer"
             )
-        server = replace(
-            server, others=sql.column("select datname from pg_database where datname !~ 'nox_layers_'")
-        )
+        others = sql.column("select datname from pg_database where datname !~ 'nox_layers_'")
+        server = replace(server, others=others, lobbies=_lobbies(server))
         self._server, self._roles = server, set(sql.column("select rolname from pg_roles"))
         self._databases = databases.Databases(server, self._run, durable=sql.run("show fsync") == "on")
         _sweep(sql, server)
@@ -69,6 +71,7 @@ class SharedServer:
                     f"{server.user} may create neither a database nor a schema on the server in "
                     f"{DSN_VARIABLE}: grant it CREATEDB"
                 ) from None
+            self._fence = Fence(sql)
             # Its failures belong before the tests start, so the first worker's schema is made now.
             self._first: Site | None = self._schema_site()
             return describe_server(sql, server.database) | {"source": DSN_VARIABLE, "each worker": "a schema"}
@@ -112,15 +115,25 @@ class SharedServer:
         )
 
     def _schema_site(self) -> Site:
-        assert self._server
+        assert self._server and self._fence
         address = self._server.in_schema(self._databases.new_name())
         with Sql(self._server) as sql:
             sql.run(f"create schema {address.schema}")
         folder = self._folder(address.schema)
         # Migration tools take a lock on the whole database, and some give up if it is held.
         with self._one_at_a_time:
-            template = self._preparer.prepare(address, folder / "dump.sql")
-        return Site(address, self._server, template, self._preparer, self._databases, None, folder)
+            try:
+                template = self._preparer.prepare(address, folder / "dump.sql")
+            except UserError as error:
+                raise UserError(
+                    f"{error}\nOnly a schema is ours there. If that is the cause: {self._fence.remedy}"
+                ) from None
+            finally:
+                with Sql(self._server) as sql:
+                    self._fence.clear(sql)
+        return Site(
+            address, self._server, template, self._preparer, self._databases, None, folder, fence=self._fence
+        )
 
     def _folder(self, name: str) -> Path:
         (self._scratch.path / name).mkdir()
@@ -136,12 +149,25 @@ class SharedServer:
         try:
             with Sql(server) as sql:
                 notes = _drop_run(sql, server, self._run)
+                try:
+                    if self._fence:
+                        self._fence.clear(sql)
+                except UserError as strays:
+                    notes.append(str(strays))
                 roles = sorted(set(sql.column("select rolname from pg_roles")) - self._roles)
         except Error as error:
             return [f"could not clean up on the server; the next run will: {error}"]
         if roles:
             notes.append(f"roles appeared on a server that is not ours, so they stay: {', '.join(roles)}")
         return notes
+
+
+def _lobbies(server: Address) -> list[str]:
+    """The database named postgres is the usual way in, but many people keep their tables there."""
+    with contextlib.suppress(Error), Sql(server, "postgres") as sql:
+        if not exposed(sql):
+            return ["postgres"]
+    return []
 
 
 def _run_name(token: str) -> str:
@@ -151,8 +177,8 @@ def _run_name(token: str) -> str:
 def _made(sql: Sql) -> list[tuple[str, str]]:
     """Each database and schema that may be ours, with its kind."""
     found = sql.rows(
-        """select 'database' as kind, datname as name from pg_database where datdba = user::regrole
-           union all select 'schema', nspname from pg_namespace where nspowner = user::regrole"""
+        f"""select 'database' as kind, datname as name from pg_database where datdba = {OUR_ROLE}
+            union all select 'schema', nspname from pg_namespace where nspowner = {OUR_ROLE}"""
     )
     return [(row["kind"], row["name"]) for row in found]
 

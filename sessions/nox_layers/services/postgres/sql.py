@@ -16,6 +16,8 @@ Error = psycopg.Error
 
 #: PostgreSQL's own objects have lower ids.
 FIRST_USER_OID = 16384
+#: The id of the role that we logged in as.
+OUR_ROLE = "quote_ident(user)::regrole"
 
 # Whatever the project or a test has set for the role or the database must not reach our own statements.
 _SETTINGS = """

@@ -13,7 +13,7 @@ from nox_layers.errors import UserError
 from nox_layers.plugin.isolation import allow
 from nox_layers.protocol import fill
 from nox_layers.services.lifecycle import Service, ServiceError
-from nox_layers.services.postgres import databases, inputs, properties, rows
+from nox_layers.services.postgres import databases, inputs, properties, rows, scripts
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.baseline import Baseline
 from nox_layers.services.postgres.catalog import Catalog
@@ -87,21 +87,7 @@ class Preparer:
         return True
 
     def load(self, file: Path, address: Address) -> None:
-        try:
-            script = file.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise UserError(f"{file} is not UTF-8: save it so (pg_dump --encoding=UTF8 --file=...)") from None
-        except OSError as error:
-            raise UserError(f"cannot read the schema file {file}: {error.strerror}") from None
-        if re.search(r"(?m)^\s*\\(c|connect)\s", script):
-            raise UserError(
-                f"{file} uses \\connect, which would leave our database: dump it without --create"
-            )
-        if address.schema and re.search(r'(?i)\bpublic"?\.|\bsearch_path\b', script):
-            raise UserError(
-                f"{file} names the public schema or sets search_path, and only a schema of that database is "
-                f"ours: grant CREATEDB to {address.user}"
-            )
+        script = scripts.read(file, self._spec.cwd, shared=bool(self._spec.dsn))
         if self._program("psql"):
             self._psql(f"schema {file.name}", file, address)
             return
