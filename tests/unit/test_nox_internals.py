@@ -6,8 +6,8 @@ import nox._decorators
 import nox._options
 import nox._parallel
 import nox.manifest
+import nox.sessions
 import nox.tasks
-import nox.virtualenv
 
 
 def parameters(function):
@@ -20,7 +20,7 @@ def test_what_we_replace_is_still_looked_up_by_name():
     )
     assert "from nox._parallel import run_manifest_parallel" in inspect.getsource(nox.tasks.run_manifest)
     assert parameters(nox._parallel.run_manifest_parallel) == ["manifest", "global_config", "jobs"]
-    assert "ALL_VENVS[backend]" in inspect.getsource(nox.virtualenv.get_virtualenv)
+    assert "self.venv = get_virtualenv(" in inspect.getsource(nox.sessions)
 
 
 def test_what_we_read_is_still_there():

@@ -31,8 +31,11 @@ from nox_layers.plan.model import Gate
 from nox_layers.system.files import locked
 from nox_layers.terminal import progress, say
 from nox_layers.tree import digest, read_cache, write_cache
+from nox_layers.words import some
 
 _STAMP = "nox-layers.json"
+#: Marks the folder as ours, in case we are killed while it is no virtualenv.
+_EMPTIED = ".nox-layers"
 
 
 class Virtualenv:
@@ -156,7 +159,7 @@ class OwnVirtualenv(Virtualenv):
             return "new"
         now = self._stamp()
         if changed := [name for name in {**now, **stamp} if stamp.get(name) != now.get(name)]:
-            return f"{', '.join(changed[:3])}{' and more' if len(changed) > 3 else ''} changed"
+            return f"{some(changed, 3)} changed"
         return None if self._inputs.complete else "a remote requirements file may have changed"
 
     @contextlib.contextmanager
@@ -190,11 +193,8 @@ class OwnVirtualenv(Virtualenv):
             raise UserError(
                 f"nox is running from {self._name}, which is out of date: run it from another environment"
             )
-        if (
-            self.folder.exists()
-            and not any((self.folder / name).exists() for name in ("pyvenv.cfg", ".gitignore"))
-            and any(self.folder.iterdir())
-        ):
+        is_ours = (self.folder / "pyvenv.cfg").exists() or (self.folder / _EMPTIED).exists()
+        if not is_ours and any(self.folder.glob("*")):
             raise UserError(f"{self._name} is not a virtualenv: move it away, or pass --envdir")
         wanted = self._wanted  # Before the install, so that an edit during it is noticed next time.
         build = self._compiled and self._compiled.build()
@@ -206,14 +206,14 @@ class OwnVirtualenv(Virtualenv):
         write_cache(self.folder / _STAMP, wanted | self._stamp())
 
     def _empty(self) -> None:
-        """Starting afresh surely loses a removed package. The mark stays, in case we are killed."""
+        """Starting afresh surely loses a removed package."""
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / _STAMP).unlink(missing_ok=True)
-        (self.folder / ".gitignore").write_text("*\n")
+        (self.folder / _EMPTIED).touch()
         for child in self.folder.iterdir():
             if child.is_dir() and not child.is_symlink():
                 shutil.rmtree(child)
-            elif child.name != ".gitignore":
+            elif child.name != _EMPTIED:
                 child.unlink()
 
     def variables(self) -> dict[str, str]:

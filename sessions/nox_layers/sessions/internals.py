@@ -40,7 +40,13 @@ def add_sessions(ours: Callable[[Functions, Options], Functions]) -> None:
         setattr(nox.tasks, "Manifest", nox.manifest.Manifest)  # noqa: B010
         return nox.manifest.Manifest(ours(theirs, options) | theirs, options, docstring)
 
-    nox.virtualenv.ALL_VENVS[_BACKEND] = lambda *args, **kwargs: nox.virtualenv.PassthroughEnv()
+    def get_virtualenv(*backends: str, **options: Any) -> nox.virtualenv.ProcessEnv:
+        # nox's own would first run uv, to learn which backends it has.
+        if backends == (_BACKEND,):
+            return nox.virtualenv.PassthroughEnv()
+        return nox.virtualenv.get_virtualenv(*backends, **options)
+
+    setattr(nox.sessions, "get_virtualenv", get_virtualenv)  # noqa: B010
     setattr(nox.tasks, "Manifest", manifest)  # noqa: B010
 
 

@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import os
-import re
 import shlex
 from dataclasses import replace
 
@@ -11,6 +9,7 @@ from nox_layers import protocol
 from nox_layers.durations import parse_duration
 from nox_layers.evidence.records import Finding, Record
 from nox_layers.evidence.results import read_results
+from nox_layers.plan.arguments import split_arguments
 from nox_layers.plan.trust import Trust
 from nox_layers.plugin.workers.options import ASKED_ONCE, PLUGIN, Facts, Options, output_file
 from nox_layers.steps import Proceed
@@ -18,8 +17,8 @@ from nox_layers.steps.launch import Launch
 from nox_layers.steps.workers import WorkerKeys
 from nox_layers.system import sizing
 from nox_layers.terminal import say
+from nox_layers.words import some
 
-_FILTER = re.compile(r"-[qvxsl]*[km].*|--(lf|last-failed|deselect|ignore).*")
 _NAMED = 5
 
 
@@ -30,7 +29,9 @@ def run_in_parallel(launch: Launch, keys: WorkerKeys, proceed: Proceed) -> Recor
     # A second run could hide a flaky test, or cost money.
     may_repeat = on_trial and not launch.request.strict and not launch.layer.keys.paid
     if on_trial and trust.conflicts:
-        options.held_back = f"{_some(trust.conflicts)} failed in parallel before; set `workers` to try again"
+        options.held_back = (
+            f"{some(trust.conflicts, _NAMED)} failed in parallel before; set `workers` to try again"
+        )
     elif on_trial and not may_repeat:
         options.splittable = trust.split
         if not trust.earned:
@@ -78,13 +79,8 @@ def _options(launch: Launch, keys: WorkerKeys) -> Options:
     options.shuffle_seed = given.get("shuffle_seed")
     options.test_timeout = parse_duration(keys.test_timeout) if keys.test_timeout else None
     options.timings = str(launch.cache / "timings.json")
-    options.whole &= not options.shard and not any(_narrows(launch, arg) for arg in launch.request.args)
+    options.whole &= not options.shard and not split_arguments(launch.request.args, launch.layer.folder)[1]
     return options
-
-
-def _narrows(launch: Launch, arg: str) -> bool:
-    path = arg.partition("::")[0]
-    return bool(_FILTER.fullmatch(arg)) or path.endswith(".py") or os.path.isdir(launch.layer.folder / path)
 
 
 def _run(launch: Launch, options: Options, proceed: Proceed) -> tuple[Record, Facts]:
@@ -144,7 +140,7 @@ def _settle(launch: Launch, options: Options, parallel: Record, proceed: Proceed
     if record.status == "passed":
         record.status = "passed-serially"
         conflicts = conflicts or [error.id for error in before.errors] or ["the layer"]
-        record.reason = f"{_some(conflicts)} failed in parallel, and passed in one process"
+        record.reason = f"{some(conflicts, _NAMED)} failed in parallel, and passed in one process"
         record.remedy = "the layer stays in one process: mark what shares state `serial`, then set `workers`"
     if conflicts:
         Trust(conflicts=conflicts).write(launch.project, launch.job.name)
@@ -158,12 +154,8 @@ def _settle(launch: Launch, options: Options, parallel: Record, proceed: Proceed
             if test in why or test == "the layer"
         ]
         if record.status != "passed-serially":
-            record.findings.append(Finding("parallel", f"{_some(conflicts)} failed only in parallel"))
+            record.findings.append(Finding("parallel", f"{some(conflicts, _NAMED)} failed only in parallel"))
     return record, facts
-
-
-def _some(tests: list[str]) -> str:
-    return ", ".join(tests[:_NAMED]) + (f" and {len(tests) - _NAMED} more" if tests[_NAMED:] else "")
 
 
 def _repeat(launch: Launch, options: Options, facts: Facts) -> str:

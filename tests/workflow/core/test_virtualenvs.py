@@ -187,3 +187,10 @@ def test_fmt_writes_when_named_and_only_checks_in_a_meta_session(project):
     assert (project.root / "test_a.py").read_text() == untidy
     assert project.nox("-s", "fmt", venv=True).code == 0
     assert (project.root / "test_a.py").read_text() == "def test_a():\n    pass\n"
+
+
+def test_a_users_folder_with_a_gitignore_is_not_taken_for_a_virtualenv(project):
+    project.write({"tests/test_a.py": "def test_a(): pass", "unit/.gitignore": "*.log\n", "unit/mine": "x"})
+    run = project.nox("-s", "unit", "--envdir", ".", venv=True)
+    assert run.code == 1 and "unit is not a virtualenv" in run.output, run
+    assert (project.root / "unit/mine").exists()

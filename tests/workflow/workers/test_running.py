@@ -249,3 +249,18 @@ def test_a_worker_has_the_main_processs_arguments_and_main_module(suite, two):
     assert {(*words, os.path.basename(file)) for *words, file in suite.values("main")} == {
         ("pytest", "-q", "__main__.py")
     }
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_project_that_gives_n_can_need_its_worker_id_on_import(suite, count):
+    module = """
+        NUMBER = int(os.getenv("PYTEST_XDIST_WORKER")[2:])
+        note("import", NUMBER)
+
+        def test_it():
+            assert os.environ["PYTEST_XDIST_WORKER"] == f"gw{NUMBER}"
+        """
+    run = suite.configure(addopts=f"-n {count}").write(test_a=module, test_b=module).run()
+    assert suite.counts(run) == {"passed": 2}, run
+    # No two processes imported it under one id.
+    assert len(set(suite.values("import"))) == len(suite.processes("import"))

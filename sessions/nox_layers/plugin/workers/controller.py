@@ -16,6 +16,7 @@ from nox_layers.plugin.workers import guards, neighbours
 from nox_layers.plugin.workers.options import output_file
 from nox_layers.plugin.workers.scheduler import Scheduler
 from nox_layers.plugin.workers.units import file_of
+from nox_layers.words import some
 
 _LEAST_RESTARTS = 16
 
@@ -192,7 +193,5 @@ def _difference(missing: list[str], extra: list[str]) -> str:
     lines = ["collected different tests: give them the same ids in every process, or set workers = 1."]
     for label, tests in (("It lacks", missing), ("Only it has", extra)):
         if tests:
-            lines.append(
-                f"{label} {', '.join(tests[:3])}{f' and {len(tests) - 3} more' if tests[3:] else ''}."
-            )
+            lines.append(f"{label} {some(tests, 3)}.")
     return "\n".join(lines)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from nox_layers.plugin import garbage, process
-from nox_layers.plugin.workers import boot, choice, guards, holdings, neighbours, reads, units
+from nox_layers.plugin.workers import boot, choice, guards, holdings, identity, neighbours, reads, units
 from nox_layers.plugin.workers.options import ASKED_ONCE, PLUGIN, Facts, Options, output_file
 from nox_layers.plugin.workers.timings import Timings
 from nox_layers.words import count
@@ -30,6 +30,10 @@ class Director:
         self._seconds: dict[str, float] = defaultdict(float)
         self._controller: Controller | None = None
         reads.watch.watch_config(pytest.Config)
+
+    @property
+    def _poses_as_worker(self) -> bool:
+        return bool(self._own.count) and not self._options.asked and process.name == process.MAIN
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -74,6 +78,9 @@ class Director:
         if count := choice.expected(session.config, self._options, self._own, self._timings.spawned):
             with holdings.excused():
                 self._spawn(session, ["popen"] * count)
+        if self._poses_as_worker:
+            # Under the project's own -n, only workers import its tests. No worker starts with this number.
+            identity.take(f"gw{self._own.count}", self._own.count, os.urandom(16).hex())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -108,6 +115,8 @@ class Director:
         if facts.mode == "one":
             self._guard(session)
             return None
+        if self._poses_as_worker:
+            identity.drop()
 
         from nox_layers.plugin.workers import worker
 
@@ -174,7 +183,10 @@ class Director:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._seconds[report.nodeid] += report.duration
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._poses_as_worker:
+            identity.drop()
         if process.name == process.MAIN:
             ran_all = len(self._seconds) >= session.testscollected
             self._timings.save(self._seconds, whole=self._facts.whole and ran_all)

@@ -9,8 +9,8 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from nox_layers.plugin import process
+from nox_layers.plugin.workers import identity
 
-_IDENTITY = {"PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID"}
 _FOLDERS = ("HOME", "XDG_", "TMP", "TEMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA")
 #: They ask again in each worker, or what they keep may be shared.
 _HARMLESS = {
@@ -43,7 +43,7 @@ class Reads:
 
         class Environ(plain):  # type: ignore[misc,valid-type]
             def __getitem__(self, key: str) -> Any:
-                if key in process.per_worker_variables or key in _IDENTITY:
+                if key in process.per_worker_variables or key in identity.VARIABLES:
                     caller = _past_passing(sys._getframe(1))
                     if caller and _line(caller) in reads._listers and key.startswith(_FOLDERS):
                         return reads._lend(caller, key, plain.__getitem__(self, key))

@@ -18,7 +18,7 @@ import pytest
 
 from nox_layers.errors import UserError
 from nox_layers.plugin import process
-from nox_layers.plugin.workers import guards, holdings, neighbours
+from nox_layers.plugin.workers import guards, holdings, identity, neighbours
 from nox_layers.plugin.workers.options import output_file
 from nox_layers.plugin.workers.wire import Wire, plain
 
@@ -51,9 +51,7 @@ class Worker:
         name = birth.workerinput["workerid"]
         self._take_own_output(output_file(process.settings.folder, name))
         holdings.unshare_positions()
-        os.environ["PYTEST_XDIST_WORKER"] = name
-        os.environ["PYTEST_XDIST_WORKER_COUNT"] = str(birth.workerinput["workercount"])
-        os.environ["PYTEST_XDIST_TESTRUNUID"] = birth.workerinput["testrunuid"]
+        identity.take(name, birth.workerinput["workercount"], birth.workerinput["testrunuid"])
         self._take_own_config(birth)
         random.seed(birth.seed)
         if numpy := sys.modules.get("numpy.random"):
