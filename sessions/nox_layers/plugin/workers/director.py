@@ -32,8 +32,9 @@ class Director:
         reads.watch.watch_config(pytest.Config)
 
     @property
-    def _poses_as_worker(self) -> bool:
-        return bool(self._own.count) and not self._options.asked and process.name == process.MAIN
+    def _posing(self) -> int:
+        """The project's own -n, in a main process that therefore collects as a worker would."""
+        return 0 if self._options.asked or process.name != process.MAIN else self._own.count or 0
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -78,9 +79,9 @@ class Director:
         if count := choice.expected(session.config, self._options, self._own, self._timings.spawned):
             with holdings.excused():
                 self._spawn(session, ["popen"] * count)
-        if self._poses_as_worker:
-            # Under the project's own -n, only workers import its tests. No worker starts with this number.
-            identity.take(f"gw{self._own.count}", self._own.count, os.urandom(16).hex())
+        if self._posing:
+            # No real worker starts with this number.
+            identity.take(f"gw{self._posing}", self._posing, os.urandom(16).hex())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -115,7 +116,7 @@ class Director:
         if facts.mode == "one":
             self._guard(session)
             return None
-        if self._poses_as_worker:
+        if self._posing:
             identity.drop()
 
         from nox_layers.plugin.workers import worker
@@ -185,7 +186,7 @@ class Director:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._poses_as_worker:
+        if self._posing:
             identity.drop()
         if process.name == process.MAIN:
             ran_all = len(self._seconds) >= session.testscollected
