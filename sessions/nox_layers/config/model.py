@@ -17,6 +17,11 @@ class Table(msgspec.Struct, rename="kebab", kw_only=True, frozen=True, forbid_un
 T = TypeVar("T", bound=Table)
 
 
+def any_of(needs: list[str | list[str]]) -> list[list[str]]:
+    """Each of ``needs-env`` as the names that would meet it."""
+    return [[need] if isinstance(need, str) else need for need in needs]
+
+
 class MatrixEntry(Table, frozen=True):
     packages: list[str] = []
     env: dict[str, str] = {}
@@ -80,6 +85,11 @@ class Layer(msgspec.Struct, frozen=True, kw_only=True):
         """Its services, then its own kind: the order in which they start."""
         names = [name for name in self.keys.services if name != self.keys.kind]
         return [*names, self.keys.kind] if self.keys.kind else names
+
+    @property
+    def needed_variables(self) -> list[str]:
+        """Every name in ``needs-env``."""
+        return [name for names in any_of(self.keys.needs_env) for name in names]
 
     @property
     def manual(self) -> bool:

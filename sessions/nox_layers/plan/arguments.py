@@ -1,8 +1,11 @@
-"""What the arguments for pytest mean to us."""
+"""Which arguments a layer gets, and what they mean to us."""
 
 import os
 import re
 from pathlib import Path
+
+from nox_layers.config.model import Layer
+from nox_layers.plan.model import Request
 
 # pytest's options that choose tests, and those that change only the order or the output.
 _FILTERS_WITH_VALUE = {"-k", "-m", "--deselect", "--ignore", "--ignore-glob"}
@@ -41,3 +44,13 @@ def split_arguments(args: list[str], folder: Path) -> tuple[list[str], bool]:
             weighty.append(word)
         after_unknown = not is_known and word.startswith("-") and "=" not in word
     return weighty, is_filtered
+
+
+def arguments_for(layer: Layer, request: Request) -> list[str]:
+    """The layer's own, then those that were typed."""
+    # pytest's arguments must not reach a command, nor a check.
+    passed = request.args if layer.runs_pytest or not request.meta else []
+    words = [*(layer.keys.command or []), *layer.keys.args]
+    if passed and words[:2] in (["npm", "test"], ["npm", "run"]) and "--" not in [*words, *passed]:
+        passed = ["--", *passed]  # npm would keep the script's options for itself.
+    return [*layer.keys.args, *passed]

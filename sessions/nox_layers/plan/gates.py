@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Mapping
 
+from nox_layers.config.model import any_of
 from nox_layers.plan.model import Gate, Job
 from nox_layers.plan.selection import runs_here
 
@@ -36,7 +37,7 @@ def closed_gate(job: Job, environ: Mapping[str, str] = os.environ) -> Gate | Non
 def missing_needs(
     needs_env: list[str | list[str]], needs_tools: list[str], environ: Mapping[str, str] = os.environ
 ) -> Gate | None:
-    choices = [[need] if isinstance(need, str) else need for need in needs_env]
+    choices = any_of(needs_env)
     unset = [
         " or ".join(names) for names in choices if not any(environ.get(name, "").strip() for name in names)
     ]

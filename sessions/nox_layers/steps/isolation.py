@@ -85,8 +85,7 @@ def _withhold(launch: Launch, keys: Keys) -> list[str]:
     from nox_layers.plugin.isolation.credentials import PLACEHOLDER, is_credential
 
     recording = launch.request.options.get("record")
-    needs = [[need] if isinstance(need, str) else need for need in launch.layer.keys.needs_env]
-    asked = {name for names in needs for name in names} | set(launch.layer_env)
+    asked = {*launch.layer.needed_variables, *launch.layer_env}
     asked.update(keys.record_env if recording else ())
     names = [
         name for name in launch.env if (is_credential(name) or name in keys.record_env) and name not in asked

@@ -13,6 +13,7 @@ from nox_layers.plan.model import Job, Request, file_name
 
 if TYPE_CHECKING:
     from nox_layers.environments.virtualenv import Virtualenv
+    from nox_layers.evidence.secrets import Scrubber
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Launch:
     placeholders: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     commands: list[list[str]] = field(default_factory=list)
+    #: For the secrets in the process's variables, once it has started.
+    scrubber: Scrubber | None = None
 
     @property
     def layer(self) -> Layer:

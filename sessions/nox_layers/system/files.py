@@ -27,9 +27,15 @@ def locked(
     """Hold a lock that ends with its process. On Windows every lock is exclusive."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if sys.platform == "win32":
-        from filelock import FileLock
+        from filelock import FileLock, Timeout
 
-        with FileLock(path):
+        lock = FileLock(path)
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            held = lock.acquire()
+        with held:
             yield
     else:
         import fcntl
