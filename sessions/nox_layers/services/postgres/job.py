@@ -16,21 +16,18 @@ from typing import TYPE_CHECKING
 from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
 from nox_layers.evidence.records import Finding, Record
-from nox_layers.plan.model import file_name
-from nox_layers.plugin.app import migrating, sqlite_guard
 from nox_layers.plugin.isolation import allow
 from nox_layers.protocol import STARTUP_VARIABLE, fill
 from nox_layers.services.lifecycle import Service
 from nox_layers.services.postgres.address import DSN_VARIABLE, Address, without_addresses
-from nox_layers.services.postgres.cache import Cache
 from nox_layers.services.postgres.client import Line, Spec
 from nox_layers.services.scratch import VARIABLE as SCRATCH_VARIABLE
 from nox_layers.services.scratch import Scratch
+from nox_layers.services.templates import Recipe, cache_for
 from nox_layers.steps import Proceed
 from nox_layers.steps.launch import Launch
 from nox_layers.system.places import socket_address
 from nox_layers.terminal import progress
-from nox_layers.tree import digest
 
 if TYPE_CHECKING:
     from nox_layers.kinds.postgres import PostgresKeys, Source
@@ -57,9 +54,11 @@ def run(launch: Launch, proceed: Proceed, keys: PostgresKeys, source: Source) ->
             dsn = stack.enter_context(
                 container.started(source.docker, keys.postgres_image, *login, keys.settings, log)
             )
-        spec = _spec(launch, keys, dsn, source.programs, schemes, scratch.path)
+        migrate = keys.migrate and [fill(word, launch.placeholders) for word in keys.migrate]
+        recipe = Recipe.of(launch, migrate, keys.schema, scratch.path)
+        spec = _spec(launch, keys, recipe, dsn, source.programs, schemes, scratch.path)
         line = _start_broker(launch, spec, scratch, stack)
-        facts, inputs = _open(launch, keys, spec, line, stack)
+        facts, inputs = _open(launch, keys, recipe, spec, line, stack)
         if source.docker:
             facts["source"] = keys.postgres_image
 
@@ -92,6 +91,7 @@ def _schemes(keys: PostgresKeys) -> dict[str, str]:
 def _spec(
     launch: Launch,
     keys: PostgresKeys,
+    recipe: Recipe,
     dsn: str | None,
     programs: Path | None,
     schemes: dict[str, str],
@@ -100,12 +100,6 @@ def _spec(
     socket = socket_address(folder)
     if len(os.fsencode(socket)) > _LONGEST_SOCKET:
         raise UserError(f"{folder} is too long a path for a socket: set {SCRATCH_VARIABLE} to a shorter one")
-    (folder / "trace").mkdir()
-    traced = launch.again("migrate")
-    traced.startup = [*launch.startup, migrating.__name__, sqlite_guard.__name__]
-    others = launch.layer.other_keys.get("other-databases", [])
-    places = [launch.project.root, *(launch.layer.folder / path for path in others)]
-    traced.env[sqlite_guard.VARIABLE] = "\n".join(map(str, places))
     return Spec(
         socket=socket,
         logs=str(launch.folder),
@@ -117,11 +111,8 @@ def _spec(
         encoding=keys.postgres_encoding,
         locale=keys.postgres_locale,
         settings=keys.settings,
-        migrate=[fill(word, launch.placeholders) for word in keys.migrate] if keys.migrate else None,
-        schema=str(launch.layer.folder / keys.schema) if keys.schema else None,
         timeout=parse_duration(keys.migrate_timeout),
-        cwd=str(launch.layer.folder),
-        env=traced.process_env() | {migrating.VARIABLE: str(folder / "trace")},
+        **vars(recipe),
         unfilled=[name for name, text in launch.layer_env.items() if "{postgres." in text],
         schemes=schemes,
     )
@@ -157,7 +148,7 @@ def _start_broker(launch: Launch, spec: Spec, scratch: Scratch, stack: ExitStack
 
 
 def _open(
-    launch: Launch, keys: PostgresKeys, spec: Spec, line: Line, stack: ExitStack
+    launch: Launch, keys: PostgresKeys, recipe: Recipe, spec: Spec, line: Line, stack: ExitStack
 ) -> tuple[dict[str, str], list[str]]:
     """Returns facts about the server, and the paths that the database was made from."""
 
@@ -166,31 +157,17 @@ def _open(
             answer: dict[str, str] = line.ask(request, folder=folder and str(folder))
         return answer
 
-    cache = Cache(
-        launch.project.output / "cache" / "postgres" / file_name(launch.job.session),
-        launch.project.root,
-        spec,
-        _key(launch, spec),
-        parse_duration(keys.template_max_age),
-    )
+    code = [*Path(__file__).parent.glob("*.py"), *Path(spec.programs or "").glob("postgres*")]
+    settings = [
+        {
+            key: value
+            for key, value in asdict(spec).items()
+            if key not in ("socket", "logs", "env", "timeout")
+        },
+        sorted((str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in code),
+    ]
+    cache = cache_for(launch, "postgres", recipe, settings, parse_duration(keys.template_max_age))
     if spec.dsn:
         return ask("open", None), cache.paths(None)
     template = stack.enter_context(cache.template(lambda folder: ask("build", folder)))
     return line.ask("open", folder=str(template)), cache.paths(template)
-
-
-def _key(launch: Launch, spec: Spec) -> str:
-    """All that a prepared cluster depends on, but for what ``migrate`` reads."""
-    code = [*Path(__file__).parent.glob("*.py"), *Path(spec.programs or "").glob("postgres*")]
-    return digest(
-        [
-            {
-                key: value
-                for key, value in asdict(spec).items()
-                if key not in ("socket", "logs", "env", "timeout")
-            },
-            launch.layer_env,
-            sorted((str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in code),
-            spec.migrate and (launch.virtualenv.fingerprint() or os.urandom(8).hex()),
-        ]
-    )

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from nox_layers.errors import UserError
 from nox_layers.plugin.isolation import allow
+from nox_layers.plugin.migrations import trace
 from nox_layers.protocol import fill
 from nox_layers.services.lifecycle import Service, ServiceError
-from nox_layers.services.postgres import databases, inputs, properties, rows, scripts
+from nox_layers.services.postgres import databases, properties, rows, scripts
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.baseline import Baseline
 from nox_layers.services.postgres.catalog import Catalog
@@ -22,6 +23,8 @@ from nox_layers.services.postgres.sessions import Sessions
 from nox_layers.services.postgres.sql import Error, Sql
 
 _SLOW = "raise migrate-timeout"
+_SETTINGS_FILES = (".ini", ".cfg", ".toml", ".env", ".yml", ".yaml", ".json", ".conf", ".py")
+_ADDRESS = re.compile(rb"(postgres(ql)?|sqlite)(\+\w+)?://|db\.backends\.")
 
 
 @dataclass
@@ -49,7 +52,7 @@ class Preparer:
                 # A migration may have left a connection open, in a process that outlived it.
                 Sessions(sql, address).end_all(databases.oid(sql, address.database))
             if self._spec.migrate and Catalog(sql, address.schema).fingerprint() == empty:
-                raise UserError(inputs.explain_untouched(self._spec))
+                raise UserError(_explain_untouched(self._spec))
         return self.describe(address, dump)
 
     def describe(self, address: Address, dump: Path) -> Template:
@@ -127,3 +130,23 @@ class Preparer:
 def _client_env(address: Address) -> dict[str, str]:
     direct = replace(address, host=address.socket or address.host)
     return {**os.environ, **direct.variables(), "PGCLIENTENCODING": "UTF8"}
+
+
+def _explain_untouched(spec: Spec) -> str:
+    read = trace.read(spec.env[trace.VARIABLE]).get("read", ())
+    ours = str(Path(__file__).parents[2])
+    files = [path for path in read if path.endswith(_SETTINGS_FILES) and not path.startswith(ours)]
+    if naming := [os.path.relpath(path, spec.cwd) for path in sorted(files) if _names_a_database(path)]:
+        where = f"It probably went to the address in {' or '.join(naming[:3])}"
+    else:
+        where = "It probably went to an address in its own settings, or found no migrations"
+    return (
+        f"`{' '.join(spec.migrate or [])}` succeeded but left our database untouched. {where}. Have it read "
+        f"{next(iter(spec.schemes), 'PGHOST')}, or name its variable in url-env"
+    )
+
+
+def _names_a_database(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return bool(_ADDRESS.search(Path(path).read_bytes()))
+    return False

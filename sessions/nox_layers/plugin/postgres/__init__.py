@@ -13,8 +13,8 @@ import pytest
 
 from nox_layers.errors import UserError
 from nox_layers.plugin import process
-from nox_layers.plugin.app import pools
 from nox_layers.plugin.isolation import allow
+from nox_layers.plugin.postgres import pools
 from nox_layers.protocol import fill
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.client import Line

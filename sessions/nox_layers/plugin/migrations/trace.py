@@ -71,3 +71,26 @@ def _save(folder: str) -> None:
     kept = {kind: [path for path in paths if not path.startswith(installed)] for kind, paths in _seen.items()}
     with open(os.path.join(folder, f"{os.getpid()}.json"), "w", encoding="utf-8") as out:
         json.dump(kept, out)
+
+
+def read(folder: str) -> dict[str, set[str]]:
+    """What the processes noted. Empty if none was Python."""
+    import json
+    from pathlib import Path
+
+    seen: dict[str, set[str]] = {}
+    for file in Path(folder).glob("*.json"):
+        for kind, items in json.loads(file.read_bytes()).items():
+            seen.setdefault(kind, set()).update(items)
+    if seen:
+        seen["read"] = set(map(_source, seen["read"])) - seen["written"]
+    return seen
+
+
+def _source(path: str) -> str:
+    from importlib.util import source_from_cache
+
+    try:
+        return source_from_cache(path)
+    except ValueError:
+        return path
