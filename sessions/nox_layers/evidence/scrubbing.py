@@ -1,6 +1,8 @@
 """Takes secrets out of what a run leaves: its records, its results, and every other text file."""
 
+import bisect
 import contextlib
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -48,7 +50,7 @@ class _Distinct:
 
     def __init__(self, scrubber: Scrubber) -> None:
         self._scrubber = scrubber
-        self._ids: dict[str, list[str]] = {}
+        self._ids: dict[str, dict[str, int]] = {}
 
     def __call__(self, text: str) -> str:
         test, bracket, parameters = text.partition("[")
@@ -56,10 +58,9 @@ class _Distinct:
             return self._scrubber(text)
         if (clean := self._scrubber(parameters)) == parameters:
             return text
-        alike = self._ids.setdefault(clean := f"{test}{bracket}{clean}", [])
-        if text not in alike:
-            alike.append(text)
-        return f"{clean}~{alike.index(text) + 1}" if alike[0] != text else clean
+        alike = self._ids.setdefault(clean := f"{test}{bracket}{clean}", {})
+        number = alike.setdefault(text, len(alike) + 1)
+        return f"{clean}~{number}" if number > 1 else clean
 
 
 def _scrub_fields(value: Any, scrub: Scrub) -> Any:
@@ -95,18 +96,28 @@ def _scrub_file(file: Path, scrubber: Scrubber, scrub: Scrub) -> None:
             return
         data += stream.read()
     text = data.decode("utf-8", "surrogateescape")
-    if file.suffix != ".jsonl":
-        clean = scrubber(text)
-    elif any(scrubber.spans(text)) or ("\\" in text and any(scrubber.spans(_unescaped(text)))):
-        clean = "".join(_scrub_line(line, scrubber, scrub) + "\n" for line in text.rstrip("\n").split("\n"))
-    else:
-        return
+    clean = _scrub_lines(text, scrubber, scrub) if file.suffix == ".jsonl" else scrubber(text)
     if clean != text:
         write_atomically(file, clean.encode("utf-8", "surrogateescape"))
 
 
-def _unescaped(lines: str) -> str:
-    return "\n".join(text for line in lines.split("\n") if "\\" in line for text in _strings(_decode(line)))
+def _with_secrets(texts: list[str], scrubber: Scrubber) -> set[int]:
+    """The indexes of those that hold a secret. One search of them all is far quicker than one of each."""
+    spans = list(scrubber.spans("\n".join(texts)))
+    ends = list(itertools.accumulate(len(text) + 1 for text in texts)) if spans else []
+    return {
+        index
+        for start, end, _ in spans
+        for index in range(bisect.bisect(ends, start), bisect.bisect(ends, end) + 1)
+    }
+
+
+def _scrub_lines(text: str, scrubber: Scrubber, scrub: Scrub) -> str:
+    lines = text.split("\n")
+    unescaped = ["\n".join(_strings(_decode(line) or line)) if "\\" in line else line for line in lines]
+    for index in sorted(_with_secrets(unescaped, scrubber)):
+        lines[index] = _scrub_line(lines[index], scrubber, scrub)
+    return "\n".join(lines)
 
 
 def _decode(line: str) -> Any:
@@ -121,9 +132,10 @@ def _scrub_line(line: str, scrubber: Scrubber, scrub: Scrub) -> str:
     """Scrubs inside each string, so that the line is still JSON."""
     if (value := _decode(line)) is None:
         return scrubber(line)
-    if not any(scrubber.spans("\n".join(_strings(value)))):
+    strings = list(_strings(value))
+    if not (found := {strings[index] for index in _with_secrets(strings, scrubber)}):
         return line
-    clean = _scrub_fields(value, scrub)
+    clean = _scrub_fields(value, lambda text: scrub(text) if text in found else text)
     if isinstance(value, list) and value[0] == "result":
         clean[0], clean[2] = value[0], value[2]
     return json.dumps(clean)

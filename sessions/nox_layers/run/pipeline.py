@@ -100,7 +100,7 @@ class Pipeline:
             record = error.record if isinstance(error, Interrupted) else stopped
         record.started, record.seconds = started, round(time.monotonic() - clock, 3)
         self._complete(record, job, launch, folder.parent)
-        scrubber = Scrubber.of(self.project, *([launch.env, launch.layer_env] if launch else []))
+        scrubber = (launch and launch.scrubber) or Scrubber.of(self.project, launch.env if launch else {})
         scrub_job(record, folder, scrubber)
         if launch:
             scrub_cache(launch.cache, scrubber)
