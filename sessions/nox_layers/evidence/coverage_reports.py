@@ -43,6 +43,12 @@ class CoverageReports:
         self._child = Child(command, env=env, cwd=self._output, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._version = numbers
 
+    def discard_earlier(self) -> None:
+        """An earlier report must not stand for a run that ends without one."""
+        with locked(self._output / ".lock"):
+            for name in (".coverage", "coverage.xml", "html/index.html"):
+                (self._output / name).unlink(missing_ok=True)
+
     def close(self) -> None:
         if self._child:
             with self._child.process, self._child:
@@ -88,9 +94,6 @@ class CoverageReports:
             self.prepare(sys.executable, None)
         assert self._child
         with locked(self._output / ".lock"):
-            # An earlier report must not stand for this one.
-            for name in (".coverage", "coverage.xml", "html/index.html"):
-                (self._output / name).unlink(missing_ok=True)
             answer, _ = self._child.process.communicate(json.dumps(question).encode() + b"\n")
         summary: dict[str, Any] = json.loads(answer) if answer else {"error": "coverage crashed; see above"}
         return summary

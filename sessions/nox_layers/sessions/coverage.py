@@ -49,6 +49,7 @@ def combine_records(project: Project, records: list[Record], folder: Path) -> It
     if inputs := _inputs(records, folder):
         settings = _settings(project, Request(jobs=[]))
         with contextlib.closing(CoverageReports(project, settings)) as reports:
+            reports.discard_earlier()
             yield reports.record(inputs, floor=False)
 
 
@@ -79,6 +80,8 @@ def _changed(project: Project, request: Request) -> tuple[str, dict[str, Any]] |
 def _measure(call: Call, request: Request, settings: CoverageSettings, floor: bool) -> None:
     changed = _changed(call.project, request)
     with contextlib.closing(CoverageReports(call.project, settings)) as reports:
+        if not call.flags.install_only:
+            reports.discard_earlier()
 
         def conclude(records: list[Record], folder: Path) -> Iterator[Record]:
             if inputs := _inputs(records, folder):

@@ -165,3 +165,16 @@ def test_the_options_of_pytest_cov_count_and_keep_working(project):
     project.write({".coveragerc": "[run]\nbranch = perhaps\n"})
     refused = project.nox("-s", "coverage")
     assert refused.code == 1 and "perhaps" in refused.stderr and "Traceback" not in refused.output, refused
+
+
+def test_no_earlier_data_or_report_stands_for_a_run_that_died(project):
+    output = project.write(SHOP).root / ".nox/layers/coverage"
+    env = {"PYTHONPATH": str(project.root / "src")}
+    assert project.nox("-s", "coverage", env=env).code == 0
+    again = project.nox("-s", "coverage", "--", "--combine", str(output), env=env)
+    assert again.code == 0 and "57% covered" in again.stdout, again
+
+    project.write({"tests/conftest.py": "import os\nos.kill(os.getpid(), 9)\n"})
+    run = project.nox("-s", "coverage", env=env)
+    assert run.code == 1 and "coverage" not in run.statuses and "%" not in run.stdout, run
+    assert not any((output / name).exists() for name in (".coverage", "coverage.xml", "html/index.html"))

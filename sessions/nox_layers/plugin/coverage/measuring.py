@@ -135,6 +135,10 @@ def _mark_unsaved() -> None:
 
 
 def _after_fork() -> None:
+    # The parent saves what ran before. Without it, there is less to write and to combine.
+    collector: Any = _coverage and _coverage._collector
+    for ran in collector.data.values() if collector else ():
+        ran.clear()
     _mark_unsaved()
     _save_on_sigterm()
 
@@ -165,7 +169,8 @@ def _finish() -> None:
         # Stopping fails if the project's own code has started another measurement.
         with contextlib.suppress(AssertionError):
             _coverage.stop()
-        _coverage.save()
+        # This writes the data. save() would then read it all back, to name the file after its hash.
+        _coverage.get_data()
         with contextlib.suppress(OSError):
             os.remove(_marker())
     finally:

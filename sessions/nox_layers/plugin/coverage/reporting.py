@@ -138,6 +138,7 @@ class Reports:
         analyses = {Path(name): analysis for name, analysis in sorted(self._files.analyses.items())}
         with meanwhile(lambda: cov.html_report(directory=str(self._output / "html"))):
             cov.xml_report(outfile=str(self._output / "coverage.xml"))
+            (self._output / ".coverage").unlink(missing_ok=True)  # Only now, as it may have been an input.
             CoverageData(str(self._output / ".coverage")).update(self._data)
         names = (path.relative_to(self._root).as_posix() for path in analyses)
         write_cache(self._output / _LAST_FILES, dict.fromkeys(names, self._data.has_arcs()))
