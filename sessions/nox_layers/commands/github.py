@@ -10,16 +10,16 @@ import jinja2
 import msgspec
 
 from nox_layers.commands.own_source import own_source
-from nox_layers.config.model import Project
+from nox_layers.config.model import Layer, Project
 from nox_layers.config.writing import add_to_layers
-from nox_layers.evidence.matrix import needed_variables
 from nox_layers.impact import git
-from nox_layers.kinds import Kinds, steps_for
-from nox_layers.plan.model import Request
+from nox_layers.kinds import Kinds, actions, steps_for
+from nox_layers.plan.model import Job, Request
 from nox_layers.plan.selection import jobs_of
 from nox_layers.plan.trust import has_earned_trust
 from nox_layers.system.files import write_atomically
 from nox_layers.validators.docs import repository_of
+from nox_layers.words import count
 
 ENVIRONMENT = "paid-layers"
 _WORKFLOW = ".github/workflows/nox-layers.yml"
@@ -29,19 +29,38 @@ _HEADER = "# Written by `nox-layers init --github`, which updates it until you e
 def write_workflow(project: Project, kinds: Kinds) -> None:
     repository = repository_of(project.root)
     source = own_source(project.root, repository)
-    _write(repository / _WORKFLOW, render_workflow(project, repository, source))
+    _write(repository / _WORKFLOW, render_workflow(project, kinds, repository, source))
     steps = ["make `verdict` a required check"]
     if source is None:
         steps.append(
             "set the repository variable NOX_LAYERS_SOURCE to where CI can get nox-layers, "
             "such as git+https://HOST/OWNER/nox-layers@COMMIT"
         )
-    if secrets := sorted({*_secrets(project, paid=False), *_secrets(project, paid=True)}):
+    if secrets := sorted({*_secrets(project, kinds, paid=False), *_secrets(project, kinds, paid=True)}):
         steps.append(f"add the repository secrets {', '.join(secrets)}")
     if any(layer.keys.paid for layer in project.layers.values()):
         steps.append(f"create the environment {ENVIRONMENT}, with required reviewers")
     print("On GitHub:", *(f"  - {step}" for step in steps), sep="\n")
     _keep_earned_parallelism(project, kinds)
+    _spare_unpinned_actions(project)
+
+
+def _jobs(layer: Layer, kinds: Kinds) -> list[Job]:
+    jobs = [msgspec.structs.replace(job, named=True) for job in jobs_of(layer)]
+    for step in steps_for(layer, kinds):
+        jobs = [part for job in jobs for part in step.split(job, Request(jobs=[]))]
+    return jobs
+
+
+def _spare_unpinned_actions(project: Project) -> None:
+    """CI names each layer, which would hold the project's other workflows to a rule that it never chose."""
+    if (layer := project.layers.get("actions")) is None or "require-pins" in layer.other_keys:
+        return
+    if unpinned := actions.KIND.count_unpinned(layer):
+        add_to_layers(project.root / "pyproject.toml", {"actions": {"require-pins": False}})
+        print(
+            f"Set require-pins = false for actions, with {count(unpinned, 'action')} not pinned to a commit."
+        )
 
 
 def _keep_earned_parallelism(project: Project, kinds: Kinds) -> None:
@@ -49,10 +68,7 @@ def _keep_earned_parallelism(project: Project, kinds: Kinds) -> None:
     earned: dict[str, bool] = {}
     for layer in project.layers.values():
         if layer.runs_pytest and "workers" not in layer.other_keys:
-            jobs = [msgspec.structs.replace(job, named=True) for job in jobs_of(layer)]
-            for step in steps_for(layer, kinds):
-                jobs = [part for job in jobs for part in step.split(job, Request(jobs=[]))]
-            earned[layer.name] = all(has_earned_trust(project, job.name) for job in jobs)
+            earned[layer.name] = all(has_earned_trust(project, job.name) for job in _jobs(layer, kinds))
     trusted = {name: {"workers": "auto"} for name in earned if earned[name]}
     if add_to_layers(project.root / "pyproject.toml", trusted):
         print(f'Set workers = "auto" for {", ".join(trusted)}: they have passed in parallel here.')
@@ -63,7 +79,7 @@ def _keep_earned_parallelism(project: Project, kinds: Kinds) -> None:
         )
 
 
-def render_workflow(project: Project, repository: Path, source: str | None) -> str:
+def render_workflow(project: Project, kinds: Kinds, repository: Path, source: str | None) -> str:
     folder = project.root.relative_to(repository).as_posix()
     template = jinja2.Template(
         Path(__file__).with_name("workflow.yml.jinja").read_text(encoding="utf-8"),
@@ -76,8 +92,8 @@ def render_workflow(project: Project, repository: Path, source: str | None) -> s
         working_directory=json.dumps(folder, ensure_ascii=False),
         branches=json.dumps(_default_branches(repository), ensure_ascii=False),
         source=json.dumps(source, ensure_ascii=False) if source else "${{ vars.NOX_LAYERS_SOURCE }}",
-        secrets=_secrets(project, paid=False),
-        paid_secrets=_secrets(project, paid=True),
+        secrets=_secrets(project, kinds, paid=False),
+        paid_secrets=_secrets(project, kinds, paid=True),
         environment=ENVIRONMENT,
     )
     return _signed(body)
@@ -101,9 +117,9 @@ def _write(file: Path, text: str) -> None:
         )
 
 
-def _secrets(project: Project, paid: bool) -> list[str]:
+def _secrets(project: Project, kinds: Kinds, paid: bool) -> list[str]:
     layers = [layer for layer in project.layers.values() if (layer.keys.paid if paid else not layer.manual)]
-    names = {name for layer in layers for name in needed_variables(layer)}
+    names = {name for layer in layers for job in _jobs(layer, kinds) for name in job.layer.needed_variables}
     # GitHub sets its own variables, and a secret can have no other name than these.
     return sorted(
         name for name in names if re.fullmatch(r"GITHUB_TOKEN|(?!GITHUB_|RUNNER_|CI$)[A-Za-z_]\w*", name)

@@ -49,10 +49,6 @@ class CiJob(msgspec.Struct, kw_only=True):
         return f"{self.session}[{self.project}]" if self.project else self.session
 
 
-def needed_variables(layer: Layer) -> list[str]:
-    return [name for need in layer.keys.needs_env for name in ([need] if isinstance(need, str) else need)]
-
-
 def platforms(layer: Layer) -> list[Platform]:
     """Those of its ``ci-platforms`` that it can run on; with none, each that it is made for, or Linux."""
     keys = layer.keys
@@ -85,7 +81,7 @@ def ci_jobs(job: Job) -> Iterator[CiJob]:
                 project=job.part,
                 shard=shard,
                 needs=Needs(
-                    needed_variables(layer),
+                    layer.needed_variables,
                     layer.keys.needs_tools,
                     services,
                     list(dict.fromkeys(apt)) if platform == "linux" else [],

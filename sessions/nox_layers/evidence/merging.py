@@ -17,8 +17,8 @@ from nox_layers.evidence.saved import SavedRun
 from nox_layers.evidence.secrets import HIDDEN
 from nox_layers.evidence.verdict import fails
 from nox_layers.plan.model import file_name
+from nox_layers.words import some
 
-_SHOWN = 3
 _PLATFORMS = {"win32": "windows", "darwin": "macos"}
 
 
@@ -142,8 +142,7 @@ def _faults_of_job(pieces: list[_Piece]) -> Iterator[tuple[str, str]]:
     shards = [piece.shard for piece in pieces]
     # Ids that differed only in a secret look alike; the total still counts them.
     if twice := [test for test, times in ran.items() if times > 1 and HIDDEN not in test]:
-        more = f" and {len(twice) - _SHOWN} more" if twice[_SHOWN:] else ""
-        yield f"{', '.join(twice[:_SHOWN])}{more} ran twice", "pass each job's results once"
+        yield f"{some(twice, 3)} ran twice", "pass each job's results once"
     elif len({shard.count for shard in shards}) > 1:
         yield (
             f"its shards do not fit: {', '.join(str(shard) or 'whole' for shard in shards)}",

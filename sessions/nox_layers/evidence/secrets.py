@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
-from nox_layers.config.model import Project
+from nox_layers.config.model import Layer, Project
 from nox_layers.plugin.isolation.credentials import SECRET_NAMES
 
 HIDDEN = "[hidden"
@@ -62,13 +62,12 @@ class Scrubber:
         )
 
     @classmethod
-    def of(cls, project: Project, *environments: Mapping[str, str]) -> "Scrubber":
-        """For the secrets in our own variables, in the layers' ``env`` and in ``environments``."""
-        keys = [layer.keys for layer in project.layers.values()]
-        needs = [need for layer in keys for need in layer.needs_env]
-        gates = {name for need in needs for name in ([need] if isinstance(need, str) else need)}
-        sources = [os.environ, *(layer.env for layer in keys), *environments]
-        return cls({secret for env in sources for item in env.items() for secret in _secrets(*item, gates)})
+    def of(cls, project: Project, env: Mapping[str, str] = {}, *jobs_layers: Layer) -> "Scrubber":
+        """For the secrets in our own variables, the layers' and ``env``. A job's layer may need more."""
+        layers = [*project.layers.values(), *jobs_layers]
+        gates = {name for layer in layers for name in layer.needed_variables}
+        sources = [os.environ, *(layer.keys.env for layer in layers), env]
+        return cls({secret for each in sources for item in each.items() for secret in _secrets(*item, gates)})
 
     def knowing(self, variables: Iterable[tuple[str, str]]) -> "Scrubber":
         """One that also hides the secrets among these names and values."""

@@ -11,6 +11,7 @@ from nox_layers.kinds import Kind
 from nox_layers.steps import Proceed
 
 if TYPE_CHECKING:
+    from nox_layers.config.model import Layer
     from nox_layers.evidence.records import Record
     from nox_layers.steps.launch import Launch
     from nox_layers.validators.problems import Problem
@@ -31,6 +32,11 @@ class Validator(Kind):
         """A function that finds the problems of a file, named from the layer's folder."""
         raise NotImplementedError
 
+    def files(self, layer: Layer) -> list[str]:
+        paths, exclude = layer.keys.paths or ["."], layer.keys.exclude
+        names = filter(self.wants, _files(layer.folder))
+        return [name for name in names if matches(name, paths) and not matches(name, exclude)]
+
     def run(self, launch: Launch, proceed: Proceed) -> Record:
         from nox_layers.evidence.records import Counts, TestResult
         from nox_layers.evidence.secrets import Scrubber
@@ -40,14 +46,7 @@ class Validator(Kind):
 
         if launch.command:
             return proceed(launch)
-        layer = launch.layer
-        names = [
-            name
-            for name in _files(layer.folder)
-            if self.wants(name)
-            and matches(name, layer.keys.paths or ["."])
-            and not matches(name, layer.keys.exclude)
-        ]
+        names = self.files(launch.layer)
         if not names:
             return launch.record(
                 "empty", f"there is no {self.subject}", "check the layer's paths and exclude"

@@ -47,7 +47,7 @@ def execute(launch: Launch) -> Record:
         command, shown = _pytest_command(launch)
     launch.commands.append(shown)
     env = launch.process_env()
-    scrubber = launch.scrubber = Scrubber.of(launch.project, env)
+    scrubber = launch.scrubber = Scrubber.of(launch.project, env, launch.layer)
     say(scrubber(f"{launch.job.name}: {shlex.join(shown)}"))
     if not HAS_PSEUDO_TERMINALS and sys.stdout.isatty() and not env.get("NO_COLOR"):
         env.setdefault("PY_COLORS", "1")

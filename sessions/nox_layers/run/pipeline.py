@@ -16,7 +16,7 @@ from nox_layers.evidence.results import NO_TEST
 from nox_layers.evidence.scrubbing import scrub_cache, scrub_job
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.kinds import Kinds, steps_for
-from nox_layers.plan.arguments import split_arguments
+from nox_layers.plan.arguments import arguments_for, split_arguments
 from nox_layers.plan.gates import closed_gate, not_asked_for
 from nox_layers.plan.model import Gate, Job, Request, file_name
 from nox_layers.plan.selection import runs_here
@@ -100,7 +100,8 @@ class Pipeline:
             record = error.record if isinstance(error, Interrupted) else stopped
         record.started, record.seconds = started, round(time.monotonic() - clock, 3)
         self._complete(record, job, launch, folder.parent)
-        scrubber = (launch and launch.scrubber) or Scrubber.of(self.project, launch.env if launch else {})
+        env = launch.env | launch.layer_env if launch else {}
+        scrubber = (launch and launch.scrubber) or Scrubber.of(self.project, env, job.layer)
         scrub_job(record, folder, scrubber)
         if launch:
             scrub_cache(launch.cache, scrubber)
@@ -117,11 +118,6 @@ class Pipeline:
 
     def launch(self, job: Job, folder: Path) -> Launch:
         layer, request = job.layer, self.request
-        # pytest's arguments must not reach a command, nor a check.
-        passed = request.args if layer.runs_pytest or not request.meta else []
-        words = [*(layer.keys.command or []), *layer.keys.args]
-        if passed and words[:2] in (["npm", "test"], ["npm", "run"]) and "--" not in [*words, *passed]:
-            passed = ["--", *passed]  # npm would keep the script's options for itself.
         return Launch(
             project=self.project,
             request=request,
@@ -130,7 +126,7 @@ class Pipeline:
             folder=folder,
             virtualenv=self.virtualenv(job),
             env={name: value for name, value in os.environ.items() if name not in _NOT_INHERITED},
-            args=[*layer.keys.args, *passed],
+            args=arguments_for(layer, request),
             session_names=self.session_names,
             command=layer.keys.command,
         )

@@ -25,6 +25,7 @@ from nox_layers.sessions.coverage import combine_records
 from nox_layers.sessions.matrix import add_platform_argument, planned
 from nox_layers.system.files import write_atomically
 from nox_layers.terminal import say
+from nox_layers.words import some
 
 
 def run(call: Call) -> None:
@@ -115,7 +116,7 @@ def _why_stale(report: Report, project: Project) -> str | None:
         if edited := edited or [
             name for name, file in files.items() if not report.dirty and not file.exists()
         ]:
-            return f"{edited[0]}{f' and {len(edited) - 1} more' if edited[1:] else ''} changed after this run"
+            return f"{some(edited, 1)} changed after this run"
         if report.dirty and not git.git(project.root, "status", "--porcelain"):
             return "this run had uncommitted changes that are now gone"
     return None

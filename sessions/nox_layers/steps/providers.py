@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import msgspec
 
 from nox_layers import system
-from nox_layers.config.model import Layer, Table
+from nox_layers.config.model import Table
 from nox_layers.errors import UserError
 from nox_layers.steps import Step
 
@@ -143,16 +143,11 @@ def _note_providers(launch: Launch, record: Record, providers: list[str]) -> Non
     used = {finding.text for finding in record.findings if finding.kind == USED}
     record.findings[:] = [finding for finding in record.findings if finding.kind != USED]
     used |= set() if launch.layer.runs_pytest else set(providers[:1])
-    keys = _keys_set(launch.layer, launch.env)
+    keys = [name for name in launch.layer.needed_variables if launch.env.get(name)]
     record.details["providers"] = {"used": sorted(used), "keys": keys}
     if used or keys:
         text = f"used {', '.join(sorted(used))}" if used else f"ran with {', '.join(keys)}"
         record.findings.append(Finding("providers", text))
-
-
-def _keys_set(layer: Layer, env: Mapping[str, str]) -> list[str]:
-    needs = [[need] if isinstance(need, str) else need for need in layer.keys.needs_env]
-    return [name for need in needs for name in need if env.get(name)]
 
 
 STEP = Providers()

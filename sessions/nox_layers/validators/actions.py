@@ -19,12 +19,19 @@ def is_workflow(name: str) -> bool:
     return bool(re.fullmatch(r"\.github/workflows/[^/]+\.ya?ml|(.*/)?action\.ya?ml", name))
 
 
+class Unpinned(Problem):
+    """It breaks a rule that not every project has chosen."""
+
+
 def check_workflow(file: Path, root: Path, sessions: Sessions) -> Iterator[Problem]:
     top = members(parse_yaml(read_text(file)))
     jobs = [members(job) for job in members(top.get("jobs")).values()]
-    if "runs" in top:
-        jobs.append(members(top["runs"]))
-    if not jobs:
+    if runs := members(top.get("runs")):
+        jobs.append(runs)
+        if scalar(runs.get("image")).startswith("docker://"):
+            yield from _check_pin(runs["image"])
+    # Other tools have files named action.yml too.
+    if not jobs and (file.stem != "action" or file.parent.name == "workflows"):
         raise Malformed(1, "has no `jobs`, so GitHub cannot run it: add some, or delete the file")
     for job in jobs:
         yield from _check_pin(job.get("uses"))
@@ -46,11 +53,11 @@ def _check_pin(node: yaml.Node | None) -> Iterator[Problem]:
     line = node.start_mark.line + 1
     if uses.startswith("docker://"):
         if not re.search(r"@sha256:[0-9a-f]{64}$", uses):
-            yield Problem(line, f"{uses} is not pinned: add the image's @sha256: digest")
+            yield Unpinned(line, f"{uses} is not pinned: add the image's @sha256: digest")
     elif not re.fullmatch(r"[^@\s]+@[0-9a-fA-F]{40}", uses):
         action, _, ref = uses.partition("@")
         repository = "/".join(action.split("/")[:2])
-        yield Problem(
+        yield Unpinned(
             line,
             f"{uses} is not pinned: put the full commit after the @ "
             f"(git ls-remote https://github.com/{repository} '{ref or 'HEAD'}*')",

@@ -72,3 +72,12 @@ def test_a_malformed_workflow_gives_the_line(project, text, line):
     with pytest.raises(Malformed) as raised:
         check(project, text)
     assert raised.value.problem.line == line
+
+
+def test_an_action_file_is_judged_only_if_it_is_an_action(project):
+    file = project.root / "action.yml"
+    file.write_text("runs:\n  using: docker\n  image: docker://alpine:3\n")
+    assert [problem.line for problem in check_workflow(file, project.root, Sessions([]))] == [3]
+    for text in ("runs:\n  using: docker\n  image: Dockerfile\n", "- name: A task of another tool\n"):
+        file.write_text(text)
+        assert not list(check_workflow(file, project.root, Sessions([])))

@@ -43,7 +43,7 @@ manual = true
 
 [tool.nox-layers.layers.e2e]
 paths = ["tests/e2e"]
-projects.admin = { paths = ["tests/e2e/admin"] }
+projects.admin = { paths = ["tests/e2e/admin"], needs-env = ["ADMIN_PIN"] }
 """
 
 
@@ -102,12 +102,12 @@ def test_init_writes_a_workflow_that_passes_the_checks(project):
     file = project.root / ".github/workflows/nox-layers.yml"
     jobs = yaml.safe_load(file.read_text())["jobs"]
     secrets = {
-        name: [key for key in ("LICENCE", "FIRST_KEY") if f"secrets.{key}" in str(job)]
+        name: [key for key in ("LICENCE", "ADMIN_PIN", "FIRST_KEY") if f"secrets.{key}" in str(job)]
         for name, job in jobs.items()
     }
     assert secrets == {
         "plan": [],
-        "layers": ["LICENCE"],
+        "layers": ["LICENCE", "ADMIN_PIN"],
         "approval": [],
         "paid": ["FIRST_KEY"],
         "verdict": [],

@@ -179,3 +179,15 @@ def test_docs_and_actions_name_each_problem(project):
     ]
     project.write({"docs/guide.md": "---\ntitle: Guide\n---\n# Setup\n"})
     assert project.nox("-s", "docs").layer("docs")["counts"]["passed"] == 2
+
+
+def test_only_a_project_that_asks_is_held_to_pinned_actions(project):
+    workflow = "jobs:\n  a:\n    steps:\n      - uses: a/b@v1\n"
+    project.write({".github/workflows/ci.yml": workflow, "tests/test_a.py": "def test_a(): pass"})
+    run = project.nox("-s", "full")
+    assert run.code == 0 and "1 action not pinned to a commit" in run.stderr, run
+    assert project.nox("-s", "actions").code == 1
+    assert "require-pins = false" in project.run("nox-layers", "init", "--github").stdout
+    assert project.nox("-s", "actions", env={"NOX_LAYERS_STRICT": "1"}).code == 0
+    project.write({"pyproject.toml": "[tool.nox-layers.layers.actions]\nrequire-pins = true\n"})
+    assert project.nox("-s", "full").statuses["actions"] == "failed"
