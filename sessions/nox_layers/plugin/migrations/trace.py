@@ -11,6 +11,8 @@ from typing import Any
 VARIABLE = "NOX_LAYERS_MIGRATE_TRACE"
 #: Stands for every variable.
 EVERY = "*"
+#: How the paths of Python's own files and of installed packages start.
+INSTALLED = tuple({prefix + os.sep + "lib" for prefix in (sys.prefix, sys.base_prefix)})
 
 _STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.fork")
 
@@ -67,8 +69,7 @@ def _save(folder: str) -> None:
     for module in list(sys.modules.values()):
         if type(module) is type(sys) and isinstance(file := vars(module).get("__file__"), str):
             _note("read", file)
-    installed = tuple({prefix + os.sep + "lib" for prefix in (sys.prefix, sys.base_prefix)})
-    kept = {kind: [path for path in paths if not path.startswith(installed)] for kind, paths in _seen.items()}
+    kept = {kind: [path for path in paths if not path.startswith(INSTALLED)] for kind, paths in _seen.items()}
     with open(os.path.join(folder, f"{os.getpid()}.json"), "w", encoding="utf-8") as out:
         json.dump(kept, out)
 

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict
+from types import ModuleType
 from typing import Any
 
-# Loaded here because the server is starting meanwhile.
 import pytest
 
 from nox_layers.errors import UserError
 from nox_layers.plugin import process
 from nox_layers.plugin.isolation import allow
+from nox_layers.plugin.migrations import trace
 from nox_layers.plugin.postgres import pools
+from nox_layers.plugin.postgres.connections import Connections
+from nox_layers.plugin.reporting import plainly
 from nox_layers.protocol import fill
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.client import Line
@@ -29,17 +34,24 @@ class Database:
         self.dsn = self.address.url()
         self._addresses = {self.dsn: self.address}
 
+    @functools.cached_property
+    def _connections(self) -> Connections:
+        files = [
+            vars(each).get("__file__") for each in list(sys.modules.values()) if type(each) is ModuleType
+        ]
+        own = [file for file in files if isinstance(file, str) and not file.startswith(trace.INSTALLED)]
+        return Connections(self.address.port, self._line.ask("custom_settings", files=own))
+
     def reset(self, *, after_test: bool = False) -> None:
         """Undo every write. ``after_test`` also drops the databases that were made since the last reset."""
         pools.watch()
-        try:
-            pools.renew(self._line.ask("reset", self._tidy, after_test=after_test))
-        except UserError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        with plainly(), self._connections.tidying(after_test=after_test) as tidy:
+            pools.renew(self._line.ask("reset", tidy, after_test=after_test))
 
     def snapshot(self) -> None:
         """Take the present state as the one to reset to."""
-        self._line.ask("snapshot", self._tidy)
+        with self._connections.tidying(after_test=False) as tidy:
+            self._line.ask("snapshot", tidy)
 
     @contextlib.contextmanager
     def empty(self) -> Iterator[str]:
@@ -62,9 +74,6 @@ class Database:
         values = process.placeholders | address.placeholders()
         filled = {name: fill(text, values) for name, text in templates.items() if "{postgres." in text}
         return {**os.environ, **address.variables(self._schemes), **filled}
-
-    def _tidy(self, work: dict[str, str]) -> list[str]:
-        return pools.tidy(work, self.address.port)
 
     def close(self) -> None:
         self._line.close()
@@ -92,7 +101,7 @@ def current() -> Database | None:
     return _current
 
 
-def database(config: pytest.Config | None = None) -> Database:
+def database() -> Database:
     """For a fixture that cannot do without: it fails the test with the remedy."""
     if _current:
         return _current

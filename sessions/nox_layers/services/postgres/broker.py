@@ -146,6 +146,9 @@ class Conversation:
         self._broker.ways[way] = self._broker.ways.get(way, 0) + 1
         return stale
 
+    def custom_settings(self, files: list[str]) -> list[str]:
+        return self._mine.resetter().custom_settings(files)
+
     def snapshot(self) -> None:
         self._mine.resetter().snapshot(self._tidy)
 

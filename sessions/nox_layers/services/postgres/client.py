@@ -12,6 +12,10 @@ from nox_layers.errors import UserError
 
 #: Takes backends' process ids with the SQL to run in each, and returns the ids of those that it served.
 Tidy = Callable[[dict[str, str]], list[str]]
+#: In place of SQL: the session is idle, and has run something since the worker's own last statement.
+SETTLE = ""
+#: Starts such a statement of the worker's.
+MARK = "/* nox-layers */"
 
 
 @dataclass(frozen=True)

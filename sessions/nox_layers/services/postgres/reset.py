@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nox_layers.errors import UserError
-from nox_layers.services.postgres import databases, properties
+from nox_layers.services.postgres import custom, databases, properties
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.catalog import Catalog
 from nox_layers.services.postgres.client import Tidy
@@ -249,6 +249,9 @@ class Resetter:
             site.cluster.baseline = take_cluster(self._admin)
         self._restorer.baseline, self._unlogged = self._template.baseline, self._template.baseline.unlogged
         self._adopt()
+
+    def custom_settings(self, files: list[str]) -> list[str]:
+        return sorted(self._template.custom_settings | custom.in_files(files))
 
     def create_empty(self) -> Address:
         site, new = self._site, self._site.databases.new_name()

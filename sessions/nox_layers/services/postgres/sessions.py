@@ -8,7 +8,7 @@ import time
 from nox_layers.errors import UserError
 from nox_layers.services.lifecycle import poll
 from nox_layers.services.postgres.address import Address
-from nox_layers.services.postgres.client import Tidy
+from nox_layers.services.postgres.client import MARK, SETTLE, Tidy
 from nox_layers.services.postgres.sql import OUR_ROLE, Sql, literal
 
 #: For a session that is just closing, and then for an app server's request that is under way.
@@ -16,7 +16,9 @@ _MOMENT, _PATIENCE = 0.005, 0.5
 
 _PREPARE = """
 prepare sessions(oid, int) as
-  select json_object_agg(pid, state is distinct from 'idle' or pid in (select pid from pg_lock_status()))
+  select json_object_agg(pid, case
+    when state is distinct from 'idle' or pid in (select pid from pg_lock_status()) then 'busy'
+    when query ^@ '{mark}' then 'settled' else 'used' end)
   from pg_stat_get_activity(null)
   where datid = $1 and pid not in ($2, pg_backend_pid())
     and backend_type in ('client backend', 'walsender') {ours};
@@ -31,7 +33,7 @@ class Sessions:
     def __init__(self, admin: Sql, address: Address) -> None:
         self._admin = admin
         #: The sessions at the last look, and at the end of the last reset.
-        self._present: set[str] = set()
+        self._present: dict[str, str] = {}
         self._old: set[str] = set()
         ours = ours_prepared = ""
         if address.schema:
@@ -43,26 +45,28 @@ class Sessions:
                 "and transaction in (select transactionid from pg_locks"
                 f" where virtualtransaction in (select virtualtransaction {locks}))"
             )
-        admin.run(_PREPARE.format(ours=ours, ours_prepared=ours_prepared))
+        admin.run(_PREPARE.format(ours=ours, ours_prepared=ours_prepared, mark=MARK))
 
-    def _look(self, database: int, own: int) -> dict[str, bool]:
-        """Whether each session is busy: at work, in a transaction, or holding a lock."""
-        found: dict[str, bool] = json.loads(self._admin.run(f"execute sessions({database}, {own})") or "{}")
-        self._present = set(found)
+    def _look(self, database: int, own: int) -> dict[str, str]:
+        """The state of each session. A busy one is at work, in a transaction, or holds a lock."""
+        found: dict[str, str] = json.loads(self._admin.run(f"execute sessions({database}, {own})") or "{}")
+        self._present = found
         return found
 
     def quieten(self, database: int, work: Sql, tidy: Tidy) -> bool:
-        """Leave no transaction or lock. Returns whether that took ending a session."""
+        """Leave no transaction, lock or session state. Returns whether that took ending a session."""
 
         def busy() -> list[str]:
-            return [pid for pid, is_busy in self._look(database, work.pid).items() if is_busy]
+            return [pid for pid, state in self._look(database, work.pid).items() if state == "busy"]
 
-        self._old, ended = self._present, False
+        self._old, ended = set(self._present), False
         if not poll(lambda: not busy(), _MOMENT):
             tidy(dict.fromkeys(busy(), "select pg_advisory_unlock_all()"))
             if not poll(lambda: not busy(), _PATIENCE):
                 ended = True
                 self._end(busy(), database, work.pid)
+        if used := [pid for pid, state in self._present.items() if state == "used"]:
+            tidy(dict.fromkeys(used, SETTLE))
         self.roll_back_prepared(database, work)
         return ended
 

@@ -14,7 +14,7 @@ from nox_layers.plugin.isolation import allow
 from nox_layers.plugin.migrations import trace
 from nox_layers.protocol import fill
 from nox_layers.services.lifecycle import Service, ServiceError
-from nox_layers.services.postgres import databases, properties, rows, scripts
+from nox_layers.services.postgres import custom, databases, properties, rows, scripts
 from nox_layers.services.postgres.address import Address
 from nox_layers.services.postgres.baseline import Baseline
 from nox_layers.services.postgres.catalog import Catalog
@@ -36,6 +36,7 @@ class Template:
     properties: properties.Properties
     #: A script that makes the same database out of an empty one, if pg_dump could write it.
     dump: str | None
+    custom_settings: set[str]
 
 
 class Preparer:
@@ -61,9 +62,13 @@ class Preparer:
             catalog = Catalog(sql, address.schema)
             if sql.is_superuser and not address.schema:
                 catalog.vacuum()
-            found = properties.read(sql, address.database)
             return Template(
-                baseline, catalog.fingerprint(), catalog.newest(), found, self._dump(address, dump)
+                baseline,
+                catalog.fingerprint(),
+                catalog.newest(),
+                properties.read(sql, address.database),
+                self._dump(address, dump),
+                custom.in_database(sql, address.schema),
             )
 
     def migrate(self, address: Address) -> None:
