@@ -80,8 +80,9 @@ def hash_files(folder: Path, names: Iterable[str], cache: Path) -> dict[str, str
     known, seen = read_cache(cache), {}
     hashes: dict[str, str | None] = {}
     settled = time.time_ns() - _SETTLING_NS
+    start = os.fspath(folder)
     for name in names:
-        path = os.path.join(folder, name)
+        path = os.path.join(start, name)
         try:
             stat = os.stat(path)
         except OSError:

@@ -40,7 +40,8 @@ def find_suites(root: Path) -> list[Suite]:
     below = members or ([] if is_project else _projects_below(root))
     top = find_suite(root, leave_out=below)
     # A project's examples may have tests too; only a root with none of its own steps aside.
-    inner = [] if below or top.has_testpaths else _projects_below(root)
+    has_own = any(not any(_is_project(root / up) for up in Path(name).parents[:-1]) for name in top.files[:1])
+    inner = [] if below or top.has_testpaths or has_own else _projects_below(root)
     if inner and all(any((root / name).is_relative_to(path) for path in inner) for name in top.files):
         return [suite for path in inner if (suite := find_suite(path, [])).files] or [top]
     covered = [path for path in below if any((root / name).is_relative_to(path) for name in top.files)]
@@ -55,11 +56,17 @@ def _projects_below(folder: Path, depth: int = 2) -> list[Path]:
         if name.startswith(".") or name.lower() in ("node_modules", "tests", "test", "docs", "build", "dist"):
             continue
         if path.is_dir() and os.access(path, os.R_OK) and not (path / "pyvenv.cfg").exists():
-            if any((path / file).is_file() for file in ("pyproject.toml", "setup.py", "requirements.txt")):
+            if _is_project(path):
                 found.append(path)
             elif depth > 1:
                 found += _projects_below(path, depth - 1)
     return found
+
+
+def _is_project(folder: Path) -> bool:
+    return any(
+        os.path.isfile(f"{folder}/{file}") for file in ("pyproject.toml", "setup.py", "requirements.txt")
+    )
 
 
 def find_claim(suite: Suite, name: str) -> dict[str, Any]:

@@ -9,12 +9,16 @@ from nox_layers.config import poetry
 from nox_layers.config.declarations import Declarations, package_name, workspace_members
 from nox_layers.config.model import SECTION
 from nox_layers.config.reading import read_text, table
+from nox_layers.environments.inputs import Inputs
 from nox_layers.environments.recipe import Recipe
 from nox_layers.environments.startup import PACKAGE, PTH_LINE
 from nox_layers.environments.uv import UvError, run_uv
+from nox_layers.tree import digest
 
 #: A layer always gets the running copy; an index's package of this name may be anyone's.
 _OURSELVES = "nox-layers"
+#: Those that this run has built, by their inputs, so that its layers share one build.
+_wheels: dict[str, tuple[str, bytes]] = {}
 
 
 def interpreter_in(venv: Path) -> Path:
@@ -41,10 +45,10 @@ def source_folders(folder: Path) -> list[str]:
 
 
 class Installer:
-    def __init__(self, recipe: Recipe, venv: Path, built: list[Declarations]) -> None:
-        self.recipe, self.venv = recipe, venv
+    def __init__(self, recipe: Recipe, venv: Path, inputs: Inputs) -> None:
+        self.recipe, self.venv, self._inputs = recipe, venv, inputs
         self.declared = Declarations(Path(recipe.folder))
-        names = [declared.name for declared in built]
+        names = [declared.name for declared in inputs.built]
         self.rebuild = [
             f"--reinstall-package={name}" if name else "--refresh" for name in dict.fromkeys(names)
         ]
@@ -52,7 +56,7 @@ class Installer:
     def install(self, python: str) -> None:
         declared = self.declared
         run_uv(["venv", "--no-project", "--allow-existing", "--python", python, self.venv], declared.folder)
-        wheel = self._build_wheel() if self.recipe.install == "wheel" else None
+        wheel = self._build_wheel(python) if self.recipe.install == "wheel" else None
         if declared.uv_lock and self.recipe.lock:
             try:
                 self._sync(wheel)
@@ -71,13 +75,18 @@ class Installer:
     def _pip(self, *args: str | Path) -> None:
         run_uv(["pip", "install", "--python", interpreter_in(self.venv), *args], self.declared.folder)
 
-    def _build_wheel(self) -> str:
-        # By way of the source distribution, so that nothing stale in build/ gets in.
-        folder = self.venv / "dist"
-        run_uv(
-            ["build", "--python", interpreter_in(self.venv), "--out-dir", folder, "."], self.declared.folder
-        )
-        wheel = next(folder.glob("*.whl"))
+    def _build_wheel(self, python: str) -> str:
+        folder, key = self.venv / "dist", digest([self.recipe.folder, python, self._inputs.hashes])
+        if key in _wheels:
+            folder.mkdir()
+            name, content = _wheels[key]
+            (wheel := folder / name).write_bytes(content)
+        else:
+            # By way of the source distribution, so that nothing stale in build/ gets in.
+            build = ["build", "--python", str(interpreter_in(self.venv)), "--out-dir", str(folder), "."]
+            run_uv(build, self.declared.folder)
+            wheel = next(folder.glob("*.whl"))
+            _wheels[key] = wheel.name, wheel.read_bytes()
         # uv cuts a path or a URI at any '#', as in a checkout under "C#".
         if wheel.drive == self.declared.folder.drive:
             return f"./{Path(os.path.relpath(wheel.resolve(), self.declared.folder.resolve())).as_posix()}"

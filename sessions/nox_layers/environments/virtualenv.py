@@ -200,7 +200,7 @@ class OwnVirtualenv(Virtualenv):
         build = self._compiled and self._compiled.build()
         with progress(f"installing {self._name} ({reason})"):
             self._empty()
-            Installer(self.recipe, self.folder, self._inputs.built).install(self._base)
+            Installer(self.recipe, self.folder, self._inputs).install(self._base)
         if self._compiled:
             self._compiled.note(build)
         write_cache(self.folder / _STAMP, wanted | self._stamp())

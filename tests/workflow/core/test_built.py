@@ -37,6 +37,16 @@ def test_tests_inside_the_package_get_the_wheel(project):
     assert (run.code, "the wheel has no module 'shop'" in run.output) == (1, True), run
 
 
+def test_the_layers_of_a_release_share_one_build(project, tmp_path_factory):
+    log = tmp_path_factory.mktemp("outside") / "builds"
+    counting = f"def build_sdist(folder, *args, **kwargs):\n    open({str(log)!r}, 'a').write('x')"
+    backend = BACKEND.replace("def build_sdist(folder, *args, **kwargs):", counting)
+    tests = {f"tests/{layer}/test_{layer}.py": FROM_THE_WHEEL for layer in ("unit", "workflow")}
+    project.write({"pyproject.toml": PACKAGE, "backend.py": backend, "shop/__init__.py": "", **tests})
+    run = project.nox("-s", "release", venv=True)
+    assert (run.statuses["unit"], run.statuses["workflow"], log.read_text()) == ("passed", "passed", "x"), run
+
+
 EXTENSION = """
     #include <Python.h>
     static PyObject *price(PyObject *self, PyObject *args) { return PyLong_FromLong(%d); }
