@@ -23,9 +23,10 @@ class Pair:
     def __init__(self, folder):
         self.folder, self.python = folder, layer_python(folder)
         self.side = folder.with_name(f"{folder.name}-testmon")
-        if not (self.side / "packages").exists():
-            packages = ["--no-deps", "pytest-testmon", "coverage"]
-            uv("pip", "install", "--python", self.python, "--target", self.side / "packages", *packages)
+        # Those of another Python would leave coverage without its C tracer.
+        shutil.rmtree(self.side / "packages", ignore_errors=True)
+        packages = ["--no-deps", "pytest-testmon", "coverage"]
+        uv("pip", "install", "--python", self.python, "--target", self.side / "packages", *packages)
         self.stores = [folder / ".nox/layers/cache/jobs/unit/traces", self.side / "data"]
         #: For both, such as the tests that fail on this machine anyway.
         self.args = []

@@ -12,7 +12,7 @@ from nox_layers.plugin.tracing import places
 
 CODE = ("function", "module", "effects")
 #: They only gather other facts.
-_GATHERING = frozenset({"shared", "collected", "fixture", "modules", "unseen", "mention"})
+_GATHERING = frozenset({"shared", "collected", "fixture", "kept", "modules", "unseen", "mention"})
 #: A tree's name: whether it has the test files too.
 WHOLE, SOURCES = "whole", "sources"
 

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import msgspec
 
+from nox_layers.plugin.tracing import FORMAT_VERSION
 from nox_layers.system.files import write_atomically
 
-#: Raise it when the stored form, or the meaning of a digest or a trace, changes.
-FORMAT_VERSION = 2
 _MARK = b"nox-layers traces "
 
 #: A kind, a path, a name and a digest.

@@ -35,10 +35,14 @@ def parse(text):
         ("import numpy\ndef f(a):\n a = numpy.append(a, 1)", None),
         ("def f():\n try:\n  g()\n except OSError as error:\n  error.note = 1", None),
         ("class A:\n def f(self):\n  self.x = g()", None),
+        ("class A:\n x = {}\n def f(self):\n  self.x = g()", None),
+        ("class A(dict):\n def f(self, x):\n  dict.__setitem__(self, 1, x)", None),
+        ("class A(dict):\n def f(self):\n  if 1 not in self:\n   self[1] = g()", "lazy"),
+        ("def f():\n first, *rest = g()", None),
     ],
 )
 def test_roles(text, role):
-    assert set(parse(text).roles.values()) == {role} - {None}
+    assert {found for found, _ in parse(text).roles.values()} == {role} - {None}
 
 
 @pytest.mark.parametrize(
@@ -51,6 +55,8 @@ def test_roles(text, role):
         ("X = 1\n\n# one\nY = 2", "X = 1\n# two\nY = 2\n", set()),
         ("X = '''\n# one\n'''", "X = '''\n# two\n'''", {"module"}),
         ("import a\nX = 1\na.b = X", "import a\nX = 2\na.b = X", {"module", "effects"}),
+        ("import random\nX = 1\nrandom.seed(1)", "import random\nX = 2\nrandom.seed(1)", {"module"}),
+        ("import random\nrandom.seed(1)", "import random\nrandom.seed(2)", {"module", "effects"}),
         (
             "if A:\n def f():\n  1\nelse:\n def f():\n  2",
             "if A:\n def f():\n  1\nelse:\n def f():\n  3",

@@ -71,15 +71,31 @@ FILES = {
     """,
     "app/work.py": "".join(
         f"def {name}():\n    return '{name}'\n\n\n"
-        for name in "cached single table alias put lazy prop memo classy default disk imported slots task".split()  # noqa: SIM905
+        for name in (
+            *("cached", "single", "table", "alias", "put", "lazy", "prop", "memo", "classy", "default"),
+            *("disk", "imported", "slots", "task", "guarded", "renamed", "outside", "items", "raced"),
+        )
     ),
+    "app/filling.py": """
+        from app import work
+
+        GUARDED, RENAMED = {}, {}
+
+        def fill_guarded():
+            GUARDED["k"] = work.guarded()
+
+        def fill_renamed():
+            RENAMED["k"] = work.renamed()
+    """,
     "app/keep.py": """
         import asyncio
         import functools
         import tempfile
+        import threading
         from pathlib import Path
 
-        from app import work
+        from app import filling, work
+        from app.filling import RENAMED as OTHER_NAME
 
         AT_IMPORT = work.imported()
         TABLE, ALIASED, PUT, AWAITED = {}, {}, {}, {}
@@ -148,8 +164,46 @@ FILES = {
         def task():
             return asyncio.run(_awaited())
 
+        def guarded():
+            if not getattr(filling, "GUARDED"):
+                filling.fill_guarded()
+            return getattr(filling, "GUARDED")["k"]
+
+        def renamed():
+            if not OTHER_NAME:
+                filling.fill_renamed()
+            return OTHER_NAME["k"]
+
+        def _other_keeper(inside, go):
+            global _other
+            inside.set()
+            _other = go.wait()
+
+        def raced():
+            if "_raced" not in vars(raced):
+                inside, raced.go = threading.Event(), threading.Event()
+                threading.Thread(target=_other_keeper, args=(inside, raced.go)).start()
+                inside.wait()
+                raced._raced = work.raced()
+            return raced._raced
+
+        class Items(dict):
+            def items(self):
+                if "k" not in self:
+                    dict.__setitem__(self, "k", work.items())
+                return self["k"]
+
+        items = Items().items
+
+        def outside():
+            return HOLDER.filled or HOLDER.fill()
+
         class Holder:
-            _lazy = _classy = None
+            _lazy = _classy = filled = None
+
+            def fill(self):
+                self.filled = self.filled or work.outside()
+                return self.filled
 
             def lazy(self):
                 if self._lazy is None:
@@ -184,6 +238,11 @@ FILES = {
     """,
     "app/brief.py": """
         import functools
+
+        def label():
+            return "label"
+
+        LABEL = label()
 
         class Brief:
             @functools.cached_property
@@ -352,11 +411,13 @@ FILES = {
             for name in NAMES:
                 getattr(work, name)()
                 getattr(keep, name)()
+            keep.raced.go.set()
             pages.PAGES.get_template("page.html")
 
         def test_checks():
             for name in NAMES:
                 assert getattr(keep, name)() == name
+            keep.raced.go.set()
             assert pages.PAGES.get_template("page.html").render() == "page"
     """,
 }
@@ -407,6 +468,7 @@ def test_nothing_is_selected_and_pytest_does_not_start(recorded):
         ("app/plain.py", '["one"]', '["two"]', {"test_word[one]"}, "for_parameters"),
         ("app/brief.py", '"brief"', "0", {"test_brief"}, "Brief.value"),
         ("app/brief.py", '"wide"', "0", {"test_sets_up", "test_reuses"}, "Wide.value"),
+        ("app/brief.py", '"label"', "0", {"test_sets_up", "test_reuses", "test_brief", "guide.txt"}, "label"),
         ("app/limits.py", "MOST = 5", "MOST = 6", LIMITS, "app/limits.py"),
         ("app/limits.py", "size = 7", "size = 8", LIMITS, "app/limits.py"),
         ("app/limits.py", "", None, LIMITS, "app/limits.py was deleted"),
@@ -449,6 +511,12 @@ def test_an_edit_selects_its_users_and_no_others(recorded, file, old, new, tests
 def test_an_edit_reaches_a_test_that_never_ran_it(recorded, file, old, new, test):
     with recorded.edited(file, old, new):
         assert test in recorded.selected()
+
+
+@pytest.mark.parametrize("name", ["single", "table", "put", "lazy", "guarded"])
+def test_kept_work_is_no_input_of_a_test_that_cannot_reach_it(recorded, name):
+    with recorded.edited("app/work.py", f"'{name}'", "None"):
+        assert not {"test_constant", "test_file"} & recorded.selected().keys()
 
 
 def test_only_a_variable_that_was_read_selects(recorded):

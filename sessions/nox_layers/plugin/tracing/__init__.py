@@ -4,6 +4,8 @@
 in any other Python process, which the collector that started it reads.
 """
 
+#: Raise it when the form or the meaning of an outline or a trace changes. It outdates every store.
+FORMAT_VERSION = 1
 #: The project's root.
 ROOT_VARIABLE = "NOX_LAYERS_TRACE_ROOT"
 #: The file that child processes append to.

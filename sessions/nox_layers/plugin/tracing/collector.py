@@ -11,13 +11,14 @@ from types import FrameType
 from typing import Any
 
 from nox_layers.plugin.tracing.calls import Site
-from nox_layers.plugin.tracing.keepers import CLOSURE, KEEPER, LAZY
-from nox_layers.plugin.tracing.outline import is_test_file
+from nox_layers.plugin.tracing.keepers import CLOSURE, LAZY
 from nox_layers.plugin.tracing.units import Bag, Source
 from nox_layers.plugin.tracing.uses import Uses
 from nox_layers.plugin.tracing.watching import Watcher
 
 _MODULE = "module"
+#: It names a function that keeps its arguments, so it keeps if it turns out to call that one.
+_CALLER = "caller"
 _IS_FUNCTION, _IS_COROUTINE = 0x1, 0x80
 
 
@@ -28,10 +29,10 @@ class Collector:
         self.entered: dict[FrameType, tuple[Bag, Source | None]] = {}
         self._owners = [uses.shared]
         self._inner: list[Bag] = []
-        self._keepers = 0
+        self._keepers = self._imports = 0
         self._target = uses.shared
-        #: What filled the lazy attributes of each object, by its id.
-        self._objects: dict[int, tuple[weakref.ref[Any], Bag]] = {}
+        #: What filled the lazy attributes of each object, by its id and by each function's ``kept``.
+        self._objects: dict[int, tuple[weakref.ref[Any], dict[Bag | None, Bag]]] = {}
         self._objects_limit = 1000
 
     def _aim(self) -> None:
@@ -85,19 +86,27 @@ class Collector:
         if code.co_name == "<module>":
             site.unit, site.role = source.module, _MODULE
             return True
-        site.unit = source.unit(code.co_firstlineno)
-        site.role = source.outline.roles.get(str(code.co_firstlineno))
-        if not site.unit.is_test and not sources.setters.isdisjoint(code.co_names):
-            site.role = KEEPER
+        unit = site.unit = source.unit(code.co_firstlineno)
+        site.role, signs = source.outline.roles.get(str(code.co_firstlineno), (None, None))
+        if signs is not None:
+            site.kept = Bag(("kept", source.path, f"{unit.fact[2]} {code.co_name}", ""))
+            for sign in signs:
+                sources.kept.setdefault(sign, set()).add(site.kept)
+        if not unit.is_test and not sources.setters.isdisjoint(code.co_names):
+            unit.is_lasting |= site.role == CLOSURE
+            site.role = site.role or _CALLER
         # A class body is text of its module or function.
-        return bool(code.co_flags & _IS_FUNCTION)
+        is_function = bool(code.co_flags & _IS_FUNCTION)
+        if is_function or unit is not source.module:
+            unit.sites.append(site)
+        return is_function
 
     def ran(self, site: Site) -> None:
         unit, target = site.unit, self._target
         if unit.source.is_running and unit is unit.source.module:
             return
         target.add(unit)
-        if target.fact:
+        if target is not self.uses.test:
             unit.is_lasting = True
             site.is_shared = target is self._shared and not site.role
 
@@ -109,7 +118,10 @@ class Collector:
             self.ran(site)
             return
         source = site.unit.source if role == _MODULE else None
-        bag = self._import(source, frame) if source else self._lazy(frame) if role == LAZY else self._shared
+        bag = self._import(source, frame) if source else self._bag(site, frame)
+        if (name := site.code.co_name) in site.unit.source.outline.setters:
+            callers = (entry[0] for outer, entry in [*self.entered.items()] if name in outer.f_code.co_names)
+            bag.update(callers)
         self.entered[frame] = bag, source
         if bag is self._shared:
             self._keepers += 1
@@ -126,26 +138,46 @@ class Collector:
         if bag is self._shared:
             self._keepers -= 1
         else:
-            self._inner.remove(bag)
+            # Calls in other threads or tasks that began meanwhile have taken part of its work.
+            index = len(self._inner) - 1 - self._inner[::-1].index(bag)
+            bag.update(self._inner[index + 1 :])
+            del self._inner[index]
         self._aim()
         if source:
             source.is_running = False
+            self._imports -= 1
             self._watcher.calls.arm()
         elif bag is not self._shared:
-            self._target.update(bag)
+            self._target.update([bag] if bag.fact else bag)
+
+    def _bag(self, site: Site, frame: FrameType) -> Bag:
+        """For what a call with a role does."""
+        if self._keepers:
+            return self._shared
+        if site.role == _CALLER:
+            return Bag()
+        if site.role == LAZY and (bag := self._lazy(site, frame)) is not None:
+            if site.kept is not None and not self._imports:
+                self._target.add(site.kept)  # Two objects may share what they fill.
+            return bag
+        # What is set up outside a test may serve code that never asks whether it is ready.
+        is_in_test = self._owners[-1] is self.uses.test and not self._imports
+        return site.kept if is_in_test and site.kept is not None else self._shared
 
     def _import(self, source: Source, frame: FrameType) -> Bag:
         """The bag for what a module's body does."""
         self.uses.sources.name(source, frame.f_globals)
         source.is_running = True
+        self._imports += 1
+        bag = self._shared if source.outline.are_effects_fed else source.body
         effects = source.outline.effects
         self._shared.add(("effects", source.path, "", effects))
-        if effects:
+        if bag is self._shared:
             self._shared.update(("import", source.package, name, "") for name in source.outline.imports)
         owner = self._owners[-1]
         if owner.fact and owner.fact[:2] == ("collected", source.path):
             owner.add(source.module)
-            return self._shared if effects else source.body
+            return bag
         importer = next(
             (f for f in _outwards(frame.f_back) if "importlib._boot" not in f.f_code.co_filename), frame
         )
@@ -155,23 +187,22 @@ class Collector:
             self._shared.add(source.module)
         else:
             (by.body if importer.f_code.co_name == "<module>" else self._target).add(source.module)
-        return source.body if is_test_file(source.path) and not effects else self._shared
+        return bag
 
-    def _lazy(self, frame: FrameType) -> Bag:
-        """The bag for what fills an attribute of the frame's ``self``."""
-        if self._keepers:
-            return self._shared
+    def _lazy(self, site: Site, frame: FrameType) -> Bag | None:
+        """The bag for what fills an attribute of the frame's ``self``, if we can tell how long that lives."""
         this = frame.f_locals.get(frame.f_code.co_varnames[0])
         known = self._objects.get(id(this))
         if known is None or known[0]() is not this:
             try:
-                known = weakref.ref(this), Bag()
-            except TypeError:  # There is no telling how long it lives.
-                return self._shared
+                known = weakref.ref(this), {}
+            except TypeError:
+                return None
             if len(self._objects) > self._objects_limit:
                 self._forget_dead()
             self._objects[id(this)] = known
-        return known[1]
+        self._target.update(*known[1].values())
+        return known[1].setdefault(site.kept, Bag())
 
     def _forget_dead(self) -> None:
         self._objects = {key: entry for key, entry in list(self._objects.items()) if entry[0]() is not None}
@@ -180,11 +211,16 @@ class Collector:
     def keep_survivors(self, owner: Bag) -> None:
         """Objects that are still alive served tests that never saw their lazy attributes being filled."""
         self._forget_dead()
-        if not all(bag <= owner for _, bag in self._objects.values()):
+        if not all(bag <= user for bag, user in self._fillings(owner)):
             inspect.unwrap(gc.collect)()  # The wrapper would also visit all that collection froze.
             self._forget_dead()
-        for _, bag in self._objects.values():
-            owner.update(bag)
+        for bag, user in self._fillings(owner):
+            user.update(bag)
+
+    def _fillings(self, owner: Bag) -> list[tuple[Bag, Bag]]:
+        """Each with the bag that it belongs in, if its object survives."""
+        found = [each for _, bags in [*self._objects.values()] for each in bags.items()]
+        return [(bag, owner if kept is None else kept) for kept, bag in found]
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

@@ -1,11 +1,13 @@
 """Finds the functions whose work can outlast the test that calls them.
 
 A later test that uses the result runs none of the code that made it, so its own trace would miss that code.
+It does run the code that finds the result ready, which names the place where it is stored.
 """
 
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections.abc import Iterator
 
@@ -16,6 +18,9 @@ CLOSURE = "closure"
 #: Fills an attribute on first use, so it keeps if the object outlives the test.
 LAZY = "lazy"
 
+#: One of the above, and its signs: other code must use one of these names to find the result ready.
+#: ``None`` if that takes no code of the project, as with ``functools.cache``.
+Role = tuple[str, list[str] | None]
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 CACHING = re.compile(r"cache|memo(?!ry)|lazy|once|singleton|reify", re.IGNORECASE)
@@ -26,7 +31,11 @@ _MUTATING = re.compile(
     r"|get_or_set|__setitem__|__setattr__)(left|item|_\w+)?|set_\w+"
 )
 #: Programs swap these all the time, and never to save work.
-_STREAMS = {"stdin", "stdout", "stderr", "argv"}
+_SWAPPED = {"stdin", "stdout", "stderr", "argv", "path"}
+#: With these, Python itself finds the result ready, or the place has no name in the text.
+_UNNAMED = {"__getattr__", "__missing__", "__get__", "__dict__", "globals"}
+#: In place of an attribute, when ``self`` is itself the container.
+_ITEMS = "[]"
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
@@ -50,7 +59,7 @@ def chain(node: ast.expr) -> list[str]:
             return [*found, attribute] if (found := chain(value)) else []
         case ast.Subscript(value) | ast.Await(value) | ast.NamedExpr(_, value):
             return chain(value)
-        case ast.Call(ast.Attribute(value, "get" | "setdefault")):
+        case ast.Call(ast.Attribute(value, "get" | "setdefault"), [_, *_]):
             return chain(value)
         case ast.Call(ast.Name("getattr" | "vars"), [value, *_]):
             return [*found, "__dict__"] if (found := chain(value)) else []
@@ -80,7 +89,7 @@ def targets(node: ast.stmt) -> Iterator[ast.expr]:
         if isinstance(target, ast.Tuple | ast.List):
             pending += target.elts
         else:
-            yield target
+            yield target.value if isinstance(target, ast.Starred) else target
 
 
 class Scope:
@@ -108,6 +117,7 @@ class Scope:
         self._aliases |= {name: ["__defaults__"] for name, d in defaults if not isinstance(d, ast.Constant)}
 
         self._places: set[str] = set()
+        self._names: set[str] = set()
         #: The attributes of ``self`` that it stores into.
         self.attributes: set[str] = set()
         #: It keeps its own arguments, so its caller's work outlasts the test too.
@@ -120,6 +130,7 @@ class Scope:
             if isinstance(node, ast.Global | ast.Nonlocal):
                 declared |= dict.fromkeys(node.names, KEEPER if isinstance(node, ast.Global) else CLOSURE)
                 self._places.update(declared.values())
+                self._names.update(node.names)
                 continue
             if isinstance(node, Definition | ast.ClassDef):
                 self._locals.add(node.name)
@@ -135,7 +146,9 @@ class Scope:
                         self._bind(test.target.id, test.value)
             value = getattr(node, "value", None)
             for target in targets(node):
-                if not isinstance(target, ast.Name):
+                if self._is_own_attribute(target) and not isinstance(node, ast.AugAssign):
+                    self.attributes.update(chain(target)[1:])  # It hides any of the class's.
+                elif not isinstance(target, ast.Name):
                     self._store(chain(target) or self._source(getattr(target, "value", None)), [value])
                 elif target.id in declared:
                     self.is_setter |= declared[target.id] == KEEPER and self._has_argument([value])
@@ -145,6 +158,12 @@ class Scope:
                 value = value.value
             if isinstance(value, ast.Call):
                 self._call(value)
+
+    def _is_own_attribute(self, target: ast.expr) -> bool:
+        match target:
+            case ast.Attribute(ast.Name(name)):
+                return name == self._self and name not in self._aliases
+        return False
 
     def _bind(self, name: str, value: ast.expr | None) -> None:
         source = self._follow(self._source(value))
@@ -158,7 +177,7 @@ class Scope:
             and (called := chain(value.func))
             and called[-1] in self._module.getters
         ):
-            return ["__returned__"]
+            return ["__returned__", self._module.getters[called[-1]]]
         return chain(value) if value else []
 
     def _call(self, call: ast.Call) -> None:
@@ -172,16 +191,22 @@ class Scope:
             case ast.Call(ast.Attribute(owner, name), args) if _MUTATING.fullmatch(name) or (
                 name == "set" and len(args) > 1
             ):
+                if args and self._is_builtin(owner):  # As in `dict.update(self, more)`.
+                    owner, *args = args
                 found = self._source(owner)
                 # `numpy.append(a, b)` changes nothing in numpy.
                 if args and (len(found) != 1 or found[0] not in self._module.imported):
                     self._store(found, args)
 
+    def _is_builtin(self, node: ast.expr) -> bool:
+        name = node.id if isinstance(node, ast.Name) else ""
+        return isinstance(getattr(builtins, name, None), type) and name not in self._locals
+
     def _follow(self, names: list[str]) -> list[str]:
         return [*self._aliases.get(names[0], names[:1]), *names[1:]] if names else []
 
     def _place(self, names: list[str]) -> str | None:
-        if names[0] == "sys" and not _STREAMS.isdisjoint(names[1:2]):
+        if names[0] == "sys" and not _SWAPPED.isdisjoint(names[1:2]):
             return None
         if "__class__" in names[:2]:
             return KEEPER
@@ -200,9 +225,11 @@ class Scope:
         if not (names := self._follow(names)) or not (place := self._place(names)):
             return
         if place == LAZY:
-            self.attributes.update(names[1:2])
+            self.attributes.update(names[1:2] or [_ITEMS])
         else:
             self._places.add(place)
+            # A library has other ways to ask, such as `os.getenv`. Who asks so still names this function.
+            self._names.update([self.node.name, *names[1:]] if names[0] in self._module.imported else names)
             self.is_setter |= place == KEEPER and self._has_argument(values)
 
     def _has_argument(self, values: list[ast.expr] | list[ast.expr | None]) -> bool:
@@ -214,25 +241,34 @@ class Scope:
             pending += getattr(value, "elts", None) or getattr(value, "values", [])
         return False
 
-    def role(self, siblings: dict[str, Scope]) -> str | None:
+    def role(self, siblings: dict[str, Scope]) -> Role | None:
         """``siblings`` are the other methods of its class."""
         cached = CACHING.search(self._decorators) or self.node.name in self._module.cached
         if cached and self._self and re.search("propert|reify|attr", self._decorators):
-            return KEEPER if "class" in self._decorators else LAZY
-        if KEEPER in self._places or (cached and not self._outer):
-            return KEEPER
-        if CLOSURE in self._places or cached:
-            return CLOSURE
-        return LAZY if self._self and self.node.name != "__init__" and self._is_lazy(siblings) else None
+            return KEEPER if "class" in self._decorators else LAZY, None
+        if cached or CLOSURE in self._places:
+            is_local = KEEPER not in self._places and self._outer
+            return (CLOSURE, []) if is_local else (KEEPER, None)
+        stored = self._stored(siblings)
+        names = self._names | stored
+        is_named = _UNNAMED.isdisjoint([*names, self.node.name])
+        signs = sorted(names - {"__class__", self._self}) if is_named else None
+        if KEEPER in self._places:
+            return KEEPER, signs
+        return (LAZY, signs) if self._self and self.node.name != "__init__" and self._asks(stored) else None
 
-    def _is_lazy(self, siblings: dict[str, Scope]) -> bool:
-        """Whether it asks about an attribute that it, or a method that it calls, fills."""
+    def _stored(self, siblings: dict[str, Scope]) -> set[str]:
+        """The attributes that it, or a method that it calls, fills."""
         stored = set(self.attributes)
         for node in self.body:
             if isinstance(call := getattr(node, "value", None), ast.Call | ast.Await):
                 called = chain(getattr(getattr(call, "value", call), "func", call))
                 if len(called) == 2 and called[0] == self._self and called[1] in siblings:
                     stored |= siblings[called[1]].attributes
+        return stored
+
+    def _asks(self, stored: set[str]) -> bool:
+        """Whether it asks about one of these attributes."""
         if not stored or "__dict__" in stored or self.node.name in ("__getattr__", "__missing__"):
             return bool(stored) or self.node.name == "__missing__"
         for node in self.body:
@@ -249,7 +285,10 @@ class Scope:
             for part in (part for question in asked for part in ast.walk(question)):
                 if isinstance(part, ast.Constant) and part.value in stored:
                     return True
-                if isinstance(part, ast.Name | ast.Attribute):
+                if _ITEMS in stored and isinstance(part, ast.Compare | ast.Subscript | ast.Call):
+                    if chain(part.comparators[0] if isinstance(part, ast.Compare) else part) == [self._self]:
+                        return True
+                elif isinstance(part, ast.Name | ast.Attribute):
                     names = self._follow(chain(part))
                     if names[1:] and names[0] == self._self and names[1] in stored:
                         return True
@@ -265,8 +304,8 @@ class Module:
         #: Functions wrapped as in ``load = cache(_load)``.
         self.cached: set[str] = set()
         self.compiled: set[str] = set()
-        #: Functions that hand out one of the module's own variables.
-        self.getters: set[str] = set()
+        #: Functions that hand out one of the module's own variables, and which.
+        self.getters: dict[str, str] = {}
         #: Class attributes such as ``seen = {}``, which every instance shares.
         self.class_containers: set[str] = set()
         variables = {t.id for node in body for t in targets(node) if isinstance(t, ast.Name)}
@@ -281,7 +320,7 @@ class Module:
                 case ast.FunctionDef(name, body=[*_, ast.Return(ast.Name(returned))]) if (
                     returned in variables
                 ):
-                    self.getters.add(name)
+                    self.getters[name] = returned
                 case ast.ClassDef(body=members):
                     for member in members:
                         if isinstance(getattr(member, "value", None), ast.Dict | ast.List | ast.Set):

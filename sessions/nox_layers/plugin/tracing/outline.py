@@ -6,29 +6,32 @@ Both the tracer and nox's process use it, perhaps on different Pythons, so diges
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import hashlib
 import json
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterable
 from importlib.util import decode_source
 from pathlib import Path
 from typing import NamedTuple
 
-from nox_layers.plugin.tracing import keepers
+from nox_layers.plugin.tracing import FORMAT_VERSION, keepers
 from nox_layers.plugin.tracing.keepers import Definition, chain, statements, targets
 from nox_layers.system.files import write_atomically
 
-#: Raise it when digests or roles change their meaning. It also outdates every store.
-VERSION = 1
 #: In place of a module's name: code that can reach any module.
 ANY_MODULE = "*"
 
 _DOTTED = re.compile(r"""["']([A-Za-z_]\w*(?:\.\w+)+|[A-Za-z_]\w*(?=:\w))[:\w.]*["']""")
 _FILE_NAME = re.compile(r"""["'/]([\w-][\w.-]*\.(?!py["'])[A-Za-z]\w{0,7})["']""")
-_DYNAMIC = ("__import__", "sys.modules", "exec(", " eval(", "doctest.", "pickle.load", "import_string")
+_DYNAMIC = (
+    *("__import__", "sys.modules", "exec(", " eval(", "doctest.", "pickle.load"),
+    *("import_string(", "(import_string", "= import_string", "import_string as"),
+)
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests\.py")
 
 
@@ -45,13 +48,17 @@ class Outline(NamedTuple):
     digest: str
     #: Of the statements that change other modules on import; empty if there are none.
     effects: str
+    #: Those statements may use what the project's code gives them.
+    are_effects_fed: bool
     #: A relative import keeps its dots. A name after ``/`` is of a file that the text mentions.
     imports: list[str]
     #: Not those inside other functions, which count as their text. In the order of their lines.
     functions: list[Function]
     #: A role from ``keepers``, by the first line of a function at any depth.
-    roles: dict[str, str]
+    roles: dict[str, keepers.Role]
     setters: list[str]
+    #: What the text outside its functions uses, and so may pass on under another name.
+    names: list[str]
 
     def digests(self) -> dict[tuple[str, str], str]:
         """By the kind and name of each input."""
@@ -71,7 +78,7 @@ def is_test_file(path: str) -> bool:
 def load(path: str, cache: str) -> Outline:
     """Raises ``OSError`` or ``SyntaxError``."""
     source = Path(path).read_bytes()
-    stamp, entry = f"{VERSION} {digest(source)}", Path(cache, digest(path))
+    stamp, entry = f"{FORMAT_VERSION} {digest(source)}", Path(cache, digest(path))
     with contextlib.suppress(OSError, ValueError, TypeError):
         saved_stamp, fields = json.loads(entry.read_bytes())
         if saved_stamp == stamp:
@@ -102,7 +109,7 @@ class _Reader:
         #: The lines of the outline; a function's body is blanked, and noted by what shows without a call.
         self._outside: list[str | None] = list(self._lines)
         self._functions: dict[str, Function] = {}
-        self._roles: dict[str, str] = {}
+        self._roles: dict[str, keepers.Role] = {}
         self._setters: list[str] = []
         self._import_nodes: list[ast.stmt] = []
 
@@ -112,7 +119,8 @@ class _Reader:
         text = "\n".join(line for lines in kept for line in lines if line is not None)
         imports = _imports(self._import_nodes, text)
         functions = sorted(self._functions.values())
-        return Outline(digest(text), self._effects(), imports, functions, self._roles, self._setters)
+        names = sorted(_used_names(self._tree.body))
+        return Outline(digest(text), *self._effects(), imports, functions, self._roles, self._setters, names)
 
     def _text(self, first: ast.stmt, last: ast.stmt) -> str:
         return "\n".join(self._lines[_first_line(first) - 1 : last.end_lineno])
@@ -168,7 +176,7 @@ class _Reader:
             _first_line(node), node.end_lineno or 0, name, digest(text), imports, is_test
         )
 
-    def _effects(self) -> str:
+    def _effects(self) -> tuple[str, bool]:
         own = {t.id for node in self._top for t in targets(node) if isinstance(t, ast.Name)}
         own |= {node.name for node in self._top if isinstance(node, Definition | ast.ClassDef)}
 
@@ -186,9 +194,14 @@ class _Reader:
             if not isinstance(node, Definition | ast.ClassDef | ast.Import | ast.ImportFrom)
             and not (isinstance(node, ast.If) and "__main__" in self._lines[node.lineno - 1])
         ]
-        if not any(map(is_effect, statements(plain))):
-            return ""
-        return digest("\n".join(self._text(node, node) for node in plain))
+        effects = [node for node in plain if any(map(is_effect, statements([node])))]
+        # As in `sys.path.insert(0, os.path.dirname(__file__))`.
+        standard = {*(self._module.imported & sys.stdlib_module_names), *vars(builtins), "__file__"} - own
+        standard -= {n.asname or n.name for i in self._top if isinstance(i, ast.ImportFrom) for n in i.names}
+        parts = (part for node in effects for part in ast.walk(node))
+        is_fed = any(isinstance(part, ast.Name) and part.id not in standard for part in parts)
+        text = "\n".join(self._text(node, node) for node in (plain if is_fed else effects))
+        return text and digest(text), is_fed
 
 
 def _first_line(node: ast.stmt) -> int:
@@ -201,6 +214,24 @@ def _all_statements(body: list[ast.stmt]) -> Iterable[ast.stmt]:
         yield node
         if isinstance(node, Definition | ast.ClassDef):
             yield from _all_statements(node.body)
+
+
+def _used_names(body: list[ast.stmt]) -> set[str]:
+    """Outside the bodies of functions."""
+    found, pending = set(), list[ast.AST](body)
+    for node in pending:
+        match node:
+            case ast.Constant():
+                continue
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                pending += [*node.decorator_list, *node.args.defaults, *filter(None, node.args.kw_defaults)]
+                continue
+            case ast.Name(name, ast.Load()) | ast.Attribute(_, name):
+                found.add(name)
+            case ast.alias(name, str(other)) if name != other:
+                found.update([name, other])
+        pending += ast.iter_child_nodes(node)
+    return found
 
 
 def _imports(nodes: Iterable[ast.stmt], text: str) -> list[str]:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import bisect
+import dis
 import os
 from collections.abc import Iterable
+from types import CodeType
 from typing import Any
 
 from nox_layers.plugin.tracing import outline, places
+from nox_layers.plugin.tracing.calls import Site
+from nox_layers.plugin.tracing.keepers import CLOSURE
 from nox_layers.plugin.tracing.outline import ANY_MODULE, Outline
 
 #: A kind, a path, a name, and the digest that it had.
@@ -28,12 +32,14 @@ class Bag(set[Any]):
 class Unit:
     """A function, or a module's outline."""
 
-    __slots__ = ("fact", "imports", "is_lasting", "is_test", "source")
+    __slots__ = ("fact", "imports", "is_lasting", "is_test", "sites", "source")
 
     def __init__(self, source: Source, fact: Fact, imports: list[str], is_test: bool = False) -> None:
         self.source, self.fact, self.imports, self.is_test = source, fact, imports, is_test
         #: It ran outside a test, so its closures may outlive one.
         self.is_lasting = False
+        #: What has run of it in this process, inner functions included.
+        self.sites: list[Site] = []
 
 
 class Source:
@@ -68,6 +74,8 @@ class Sources:
         self.loaded: dict[object, Source] = {}
         #: The names of functions that keep their arguments.
         self.setters: set[str] = set()
+        #: What keepers have used, by each of their signs.
+        self.kept: dict[str, set[Bag]] = {}
         self.every_module = Bag(("modules", "", "", ""))
 
     def get(self, path: str) -> Source | None:
@@ -99,6 +107,20 @@ class Sources:
         if not outline.is_test_file(source.path):
             self.every_module.add(source.module)
 
+    def kept_for(self, unit: Unit) -> set[Bag]:
+        """The work whose result this code may find ready."""
+        is_module = unit is unit.source.module
+        # Of code that ran only in a child, which may be a fork, we know no names.
+        signs = unit.source.outline.names if is_module else () if unit.sites else self.kept
+        found = {bag for sign in signs for bag in self.kept.get(sign, ())}
+        for site in unit.sites:
+            if site.role == CLOSURE:  # Whoever holds a closure has the function that made it as an input.
+                found.add(site.kept)
+            if not self.kept.keys().isdisjoint([*site.code.co_names, *_strings(site.code)]):
+                # A keeper's own calls are seen as they happen.
+                found |= {bag for sign in _read(site.code) for bag in self.kept.get(sign, ())} - {site.kept}
+        return set(filter(None, found))
+
     def modules(self, names: Iterable[str], package: str = "") -> set[Unit | Bag | Fact]:
         """The loaded modules of the project that importing these names would run."""
         found: set[Unit | Bag | Fact] = set()
@@ -115,6 +137,16 @@ class Sources:
                 found.update(self._by_name.get(name, ()))
                 name = name.rpartition(".")[0]
         return found
+
+
+def _strings(code: CodeType) -> list[str]:
+    return [constant for constant in code.co_consts if type(constant) is str]
+
+
+def _read(code: CodeType) -> list[str]:
+    """The variables and attributes that code reads, and the strings that it may give to ``getattr``."""
+    steps = (step for step in dis.get_instructions(code) if step.opcode in dis.hasname)
+    return [*(step.argval for step in steps if not step.opname.startswith("STORE")), *_strings(code)]
 
 
 class Graph:
@@ -163,6 +195,7 @@ class Graph:
                 source = item.source
                 linked = self._sources.modules([*item.imports, source.package], source.package)
                 linked.add(source.body if item is source.module else source.module)
+                linked |= self._sources.kept_for(item)
             else:
                 linked = item
             self.links[self._numbers[item]] = self.numbers(linked)
