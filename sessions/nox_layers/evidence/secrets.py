@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 from nox_layers.config.model import Layer, Project
+from nox_layers.evidence.keys import KEY_SHAPES
 from nox_layers.plugin.isolation.credentials import SECRET_NAMES
 
 HIDDEN = "[hidden"
@@ -39,14 +40,7 @@ _SHAPES = {
     "://": _IN_ADDRESS,
     **{field: f"(?i){field}(?:{_QUOTED}|{_BARE})" for field in _FIELDS},
     "authorization": r"""(?i)authorization["']?[:,=] ?b?["']?(?:bearer|basic|token) ([\w.~+/=-]{8,})""",
-    "sk-": r"sk-(?<![A-Za-ln-z0-9_-]sk-)(?=[\w-]*\d)([\w-]{20,})",
-    "_live_": r"[sr]k_live_(\w{16,})",
-    "gh": r"gh[pousr]_([A-Za-z0-9]{30,})",
-    "github_pat_": r"github_pat_(\w{30,})",
-    "akia": r"AKIA([A-Z0-9]{16})",
-    "aiza": r"AIza([\w-]{35})",
-    "xox": r"xox[abprs]-([\w-]{20,})",
-    "private key-----": r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(.{16,8000}?)-----END",
+    **KEY_SHAPES,
 }
 
 Span = tuple[int, int, str]

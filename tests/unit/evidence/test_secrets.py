@@ -8,6 +8,8 @@ from nox_layers.config.model import Layer, LayerKeys, Project
 from nox_layers.evidence.records import Record
 from nox_layers.evidence.scrubbing import scrub_job
 from nox_layers.evidence.secrets import Scrubber
+from nox_layers.fakes.cassettes import scrubbing as cassettes
+from nox_layers.fakes.cassettes.messages import request_of
 from saved_runs import layer, result, save
 
 LONG = "Zq8xW2vL9mN4bT7cY1kR5dF3gH6jP0sAeUiO"
@@ -43,6 +45,7 @@ def scrubber(tmp_path):
         ("host=db password=abc user=u", "host=db password=[hidden] user=u"),
         ("User(password='abc'), {'api_key': 'd'}", "User(password='[hidden]'), {'api_key': '[hidden]'}"),
         ("{'Authorization': 'Bearer abcdefgh.ijk'}", "{'Authorization': 'Bearer [hidden]'}"),
+        (f"eyJ{'a' * 12}.eyJ{'b' * 12}.{'c' * 20}", f"eyJ{'a' * 12}.[hidden]"),
         ("\x1b[31msk-" + "dummy0" * 5, "\x1b[31msk-[hidden]"),
         (
             "-----BEGIN PRIVATE KEY-----\n" + "dummy\n" * 9 + "-----END",
@@ -102,3 +105,11 @@ def test_a_trace_loses_the_logins_that_it_shows(scrubber, tmp_path):
     assert request["headers"][0]["value"] == "Basic [hidden token]"
     assert form == b"p=[hidden password]&k=[hidden SHOP_API_KEY]&c=[hidden session_token]&t=midnight"
     assert frame.endswith(LONG.encode())
+
+
+def test_cassettes_know_the_same_keys():
+    pem = "-----BEGIN PRIVATE KEY-----\n" + "dummy\n" * 9 + "-----END PRIVATE KEY-----"
+    picture = "Qk0AIza" + "dummy" * 8
+    body = json.dumps({"file": pem, "old": "sk-" + "dummy0" * 8, "picture": picture})
+    scrubbed = cassettes.Scrubber().by_name(request_of("POST", "http://a.test", {}, body))
+    assert json.loads(scrubbed.body) == {"file": "SCRUBBED", "old": "SCRUBBED", "picture": picture}

@@ -16,6 +16,7 @@ from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
+from nox_layers.evidence.keys import KEY_SHAPES
 from nox_layers.fakes.cassettes.messages import (
     CassetteError,
     Exchange,
@@ -48,10 +49,8 @@ _URL_FIELD = re.compile(r"""(?:^|[?&#]|&amp;)([\w.%\[\]-]{1,64})=([^&#\s"'<>\\]+
 _XML_FIELD = re.compile(r"<(?:\w{1,32}:)?([\w-]{1,64})>([^<]+)(?=</)")
 _PART_FIELD = re.compile(r'; name="([\w.-]{1,64})"\r\n(?:[^\r\n]+\r\n){,3}\r\n([^\r\n]+)')
 _URL_PASSWORD = re.compile(r"(://)[^/\s:@\"]*:([^/\s@\"]+)(?=@)")
-_KNOWN_KEYS = re.compile(
-    r"(?<![\w-])(?:sk-(?:ant|proj|or)-[\w-]{16,}|[sr]k_(?:live|test)_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}"
-    r"|xox[abpr]-[\w-]{16,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{16,})"
-)
+#: Not inside a longer word, as any of them can turn up by chance in base64.
+_KEYS = {word: rf"(?<![\w-]){shape}" for word, shape in KEY_SHAPES.items()}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -185,7 +184,11 @@ class Scrubber:
         ):
             if sign in text:
                 text = pattern.sub(functools.partial(_change_value, change), text)
-        return _KNOWN_KEYS.sub(lambda match: self._hide(match[0]), text)
+        lowered = text.lower()
+        for word, shape in _KEYS.items():
+            if word in lowered:
+                text = re.sub(shape, lambda match: self._hide(match[0]), text)
+        return text
 
 
 def _change_value(change: Callable[[str, str], str], match: re.Match[str]) -> str:
