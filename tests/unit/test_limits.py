@@ -32,6 +32,15 @@ READERS = {
     "cassette.json": "from nox_layers.fakes.cassettes.storage import load; load(file)",
     "scenario.json": "from nox_layers.fakes.scenario import Scenario; Scenario.from_json(file.read_text())",
     "report.json": "from nox_layers.evidence.saved import SavedRun; SavedRun.load(file)",
+    "contract.json": "from nox_layers.testing import assert_contract; assert_contract({}, file)",
+    "value.json": """from nox_layers.testing import assert_contract
+    try: assert_contract(file.read_text(), 'contract.json')
+    except AssertionError as error: print('nox_layers', error)""",
+    "plugin.json": "from nox_layers.fakes.host import manifest; manifest.read(file)",
+    "events.txt": """from nox_layers.testing import EventListener, StubSite
+    page = (200, file.read_bytes() + b'\\n\\n', {'content-type': 'text/event-stream'})
+    with StubSite({'/': page}) as site, EventListener(site.url) as listener:
+        print('nox_layers heard', len(listener.wait_for('message').data))""",
     "page.md": """from nox_layers.validators.docs import Docs
     print('nox_layers found', len([*Docs(file.parent, None).check(file, [])]))""",
     "ci.yml": "from nox_layers.validators.actions import check_workflow; list(check_workflow(file, file, None))",
@@ -39,6 +48,10 @@ READERS = {
 DEEP = "[" * 50_000 + "]" * 50_000
 HUGE = 2 << 30
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+
+
+def nested(depth):
+    return "[" * depth + "]" * depth
 
 
 def metas(depth):
@@ -65,6 +78,19 @@ CASES = [
     ("cassette.json", DEEP, "recursion"),
     ("scenario.json", DEEP, "too deeply"),
     ("report.json", f'{{"details": {DEEP}}}', "not JSON"),
+    ("contract.json", HUGE, "larger than 32 MiB"),
+    ("contract.json", DEEP, "too deeply"),
+    ("contract.json", f'{{"version": 1, "shape": {{"$": {nested(950)}}}}}', "limit of 100"),
+    ("value.json", nested(101), "To pin this shape"),
+    ("value.json", nested(102), "limit of 100"),
+    ("value.json", DEEP, "too deeply"),
+    ("plugin.json", HUGE, "larger than 1 MiB"),
+    ("plugin.json", DEEP, "too deeply"),
+    ("plugin.json", f'{{"files": {nested(950)}}}', "files must be a list of strings"),
+    ("events.txt", f"data: {'x' * (16 * 2**20 - 8)}", "heard 16777208"),
+    ("events.txt", f"data: {'x' * 16 * 2**20}", "limit of 16 MiB"),
+    ("events.txt", "data: x\n" * (2**21 + 1), "past the limit"),
+    ("events.txt", f"data: {DEEP}", "heard 100000"),
     ("page.md", HUGE, "larger than 5 MB"),
     ("page.md", f"---\na: {DEEP}\n---\n", "too deeply"),
     ("page.md", f"```\n{'nox -l ' * 30_000}\n```\n{'{#a' * 30_000}", "found 0"),

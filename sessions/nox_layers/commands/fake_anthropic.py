@@ -8,7 +8,8 @@ from pathlib import Path
 from nox_layers.errors import UserError
 from nox_layers.fakes.anthropic import FakeAnthropic
 from nox_layers.fakes.anthropic_requests import MODELS
-from nox_layers.fakes.scenario import Scenario, parse_json, refuse_unknown
+from nox_layers.fakes.json_input import read_json
+from nox_layers.fakes.scenario import Scenario, refuse_unknown
 
 _REPLY = ("text", "thinking", "tool_calls", "stop_reason", "when", "times")
 _ERROR = ("status", "message", "retry_after", "when", "times")
@@ -25,8 +26,8 @@ def main(args: list[str]) -> int:
     options = parser.parse_args(args)
     if not options.port.isdecimal() or float(options.port) > 65535:
         raise UserError(f"{options.port!r} is not a port: give a number from 0 to 65535")
-    scenario = options.scenario and Scenario.from_json(_read(options.scenario), str(options.scenario))
-    script = parse_json(_read(options.script), str(options.script)) if options.script else []
+    scenario = options.scenario and Scenario.from_values(read_json(options.scenario), str(options.scenario))
+    script = read_json(options.script) if options.script else []
     if not isinstance(script, list) or not all(isinstance(line, dict) for line in script):
         raise UserError(f'{options.script} must hold a list, such as [{{"text": "Hi"}}, {{"status": 429}}]')
     with FakeAnthropic(int(options.port), scenario) as server:
@@ -38,10 +39,3 @@ def main(args: list[str]) -> int:
         print(f"ANTHROPIC_BASE_URL={server.url}", flush=True)
         while True:
             time.sleep(3600)
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None

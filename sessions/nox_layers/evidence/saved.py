@@ -48,7 +48,9 @@ class SavedRun:
         try:
             data = file.read_bytes().removeprefix(b"\xef\xbb\xbf")
             if (version := msgspec.json.decode(data, type=_Header).version) > FORMAT_VERSION:
-                raise UserError(f"{file} has format {version}, which is newer than ours: upgrade nox-layers")
+                raise UserError(
+                    f"{file} has format version {version}, which is newer than ours: upgrade nox-layers"
+                )
             msgspec.json.decode(data, type=_Rendered)
             return cls(file.parent, msgspec.json.decode(data, type=Report))
         except OSError as error:

@@ -15,8 +15,9 @@ from typing import Any
 from nox_layers.errors import UserError
 from nox_layers.fakes import messages
 from nox_layers.fakes.agent import AgentEvent, AgentRun
+from nox_layers.fakes.json_input import parse_json
 from nox_layers.fakes.messages import Json
-from nox_layers.fakes.scenario import VARIABLE, Scenario, parse_json
+from nox_layers.fakes.scenario import VARIABLE, Scenario
 
 #: The release of the real program whose protocol this follows.
 VERSION = "2.1.358"
@@ -94,7 +95,7 @@ class _Session:
             with open(0, "rb", closefd=False) as lines:
                 while line := lines.readline(_LONGEST_LINE):
                     if len(line) == _LONGEST_LINE:
-                        raise UserError("a line of input is longer than the limit of 32 MB")
+                        raise UserError("a line of input is longer than the limit of 32 MiB")
                     if line.strip():
                         self._receive(parse_json(line, "a line of input"))
         except UserError as error:

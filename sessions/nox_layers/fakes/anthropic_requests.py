@@ -6,9 +6,10 @@ import re
 from typing import Any, NamedTuple
 
 from nox_layers.errors import UserError
+from nox_layers.fakes.json_input import parse_json
 from nox_layers.fakes.loopback import Refusal
 from nox_layers.fakes.messages import ERROR_TYPES, Json
-from nox_layers.fakes.scenario import LONGEST_DELAY, parse_json
+from nox_layers.fakes.scenario import LONGEST_DELAY
 
 MODELS = (
     "fake-instant",

@@ -134,7 +134,7 @@ class Exchange(BaseHTTPRequestHandler):
 def _size(text: str | bytes, base: int, room: int) -> int:
     with contextlib.suppress(ValueError):
         if (size := int(text, base)) > room:
-            raise Refusal(413, f"the request's body is larger than the limit of {LARGEST_BODY >> 20} MB")
+            raise Refusal(413, f"the request's body is larger than the limit of {LARGEST_BODY >> 20} MiB")
         if size >= 0:
             return size
     raise Refusal(400, "the length of the request's body is not a number of bytes")

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from nox_layers.errors import UserError, nearest
+from nox_layers.fakes.json_input import parse_json
 
 VARIABLE = "MOCK_CLI_SCENARIO"
 PLAN_TOOL, QUESTION_TOOL, TODO_TOOL = "ExitPlanMode", "AskUserQuestion", "TodoWrite"
@@ -73,7 +74,10 @@ class Scenario:
 
     @classmethod
     def from_json(cls, text: str | bytes, source: str = "the scenario") -> Scenario:
-        values = parse_json(text, source)
+        return cls.from_values(parse_json(text, source), source)
+
+    @classmethod
+    def from_values(cls, values: object, source: str) -> Scenario:
         if not isinstance(values, dict):
             raise UserError(f'{source} must be a JSON object, such as {{"result": "Done."}}')
         return cls(**values)
@@ -125,12 +129,3 @@ def refuse_unknown(given: Mapping[str, Any], valid: Sequence[str], what: str) ->
 def check_seconds(value: object, name: str) -> None:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= LONGEST_DELAY:
         raise UserError(f"{name} must be a number of seconds from 0 to {LONGEST_DELAY}, not {value!r}")
-
-
-def parse_json(text: str | bytes, source: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise UserError(f"{source} is not valid JSON: {error}") from None
-    except RecursionError:
-        raise UserError(f"{source} is nested too deeply") from None

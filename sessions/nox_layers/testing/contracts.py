@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nox_layers.errors import UserError, nearest
-from nox_layers.fakes.scenario import parse_json
+from nox_layers.fakes.json_input import parse_json, read_json
 from nox_layers.system.files import write_atomically
 
 UPDATE_VARIABLE = "NOX_LAYERS_UPDATE_CONTRACTS"
@@ -162,9 +162,12 @@ def _text(shape: object) -> str:
 
 
 def _read(file: Path) -> object:
-    match parse_json(file.read_bytes(), str(file)):
+    match read_json(file):
         case {"version": int(version)} if version > FORMAT_VERSION:
-            raise UserError(f"{file} was written by a newer nox-layers: upgrade it")
+            raise UserError(
+                f"{file} has format version {version}, which is newer than ours: upgrade nox-layers"
+            )
         case {"version": int(), "shape": dict(shape)}:
+            _tidy(shape, -2)  # For its check of the depth. A schema lies two levels down.
             return shape
     raise UserError(f"{file} is not a contract: move it away, or pin the shape in another file")

@@ -158,7 +158,7 @@ class EventListener:
         data: list[str] = []
         for line in lines:
             if (size := size + len(line)) > _LARGEST_EVENT:
-                raise UserError(f"{self._where} sent an event past the limit of {_LARGEST_EVENT >> 20} MB")
+                raise UserError(f"{self._where} sent an event past the limit of {_LARGEST_EVENT >> 20} MiB")
             field, _, value = line.removesuffix("\n").partition(":")
             value = value.removeprefix(" ")
             if line == "\n":

@@ -90,7 +90,7 @@ def test_bad_values_and_files(pin, monkeypatch):
     with pytest.raises(AssertionError, match=r"nothing at \$.typo. Did you mean '\$.type'"):
         assert_contract(ORDER, file, exact="typo")
     monkeypatch.setenv(UPDATE_VARIABLE, "1")
-    for text, cause in {'{"version": 2}': "newer nox-layers", '{"mine": 1}': "not a contract"}.items():
+    for text, cause in {'{"version": 2}': "newer than ours", '{"mine": 1}': "not a contract"}.items():
         file.write_text(text)
         with pytest.raises(UserError, match=cause):
             assert_contract({}, file)

@@ -27,17 +27,26 @@ VERSION = 1
 _Dumper: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
+class _Newer(CassetteError):
+    """Unlike a damaged cassette, it must not be deleted."""
+
+
 def load(path: Path) -> list[Exchange]:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ValueError(f"it is over the limit of {MOST_BYTES >> 20} MiB")
         text = path.read_bytes()
         data = json.loads(text) if path.suffix.lower() == ".json" else read_yaml(text)
+        version = str(data.get("version", VERSION)) if isinstance(data, dict) else ""
+        if version.isdecimal() and int(version) > VERSION:
+            raise _Newer(f"{path} has format version {version}, which is newer than ours: upgrade nox-layers")
         if not isinstance(data, dict) or not isinstance(data.get("interactions"), list):
             raise ValueError("it has no list of interactions")
-        if str(data.get("version", VERSION)) != str(VERSION):
-            raise ValueError(f"its format is version {data['version']!r}, and this release reads {VERSION}")
+        if version != str(VERSION):
+            raise ValueError(f"its format is version {version!r}, and this release reads {VERSION}")
         return [_exchange(number, entry) for number, entry in enumerate(data["interactions"], 1)]
+    except _Newer:
+        raise
     except (
         OSError,
         ValueError,

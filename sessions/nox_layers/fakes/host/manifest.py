@@ -6,13 +6,14 @@ import ast
 import difflib
 import os
 import re
+import reprlib
 import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from nox_layers.errors import UserError, nearest
-from nox_layers.fakes.scenario import parse_json
+from nox_layers.fakes.json_input import read_json
 
 FILE = "plugin.json"
 FORMAT_VERSION = 1
@@ -20,7 +21,6 @@ ID = r"[a-z][a-z0-9]*([._-][a-z0-9]+)*"
 #: The capabilities that need a permission of the same name, unless the host says otherwise.
 PERMISSIONS = ("net", "ai", "secrets", "files", "auth", "voice", "system")
 
-_LARGEST = 2**20
 _REQUIRED = {
     "id": (ID, 'lower-case words, such as "water-reminder"'),
     "name": (r".*\S.*", "one line of text"),
@@ -36,9 +36,7 @@ def read(where: Path, permissions: Collection[str] = PERMISSIONS) -> tuple[Path,
     file = where / FILE if where.is_dir() else where
     if not file.is_file():
         raise UserError(f"{file} does not exist: give a plugin's folder, or make one with `plugin new`")
-    if file.stat().st_size > _LARGEST:
-        raise UserError(f"{file} is larger than the limit of 1 MB for a manifest")
-    manifest = parse_json(file.read_bytes(), str(file))
+    manifest = read_json(file, most_mib=1)
     if not isinstance(manifest, dict):
         raise UserError(f"{file} must hold a JSON object, with {', '.join(_REQUIRED)}")
     if problems := list(_problems(manifest, file.parent, permissions)):
@@ -57,7 +55,7 @@ def _problems(manifest: dict[str, Any], folder: Path, permissions: Collection[st
         if key not in manifest:
             yield f"{key} is missing: give {described}"
         elif not isinstance(manifest[key], str) or not re.fullmatch(pattern, manifest[key]):
-            yield f"{key} must be {described}, not {manifest[key]!r}"
+            yield f"{key} must be {described}, not {reprlib.repr(manifest[key])}"
         elif key == "entry" and (
             problem := _file_problem(folder, manifest[key]) or _entry_problem(folder, manifest[key])
         ):
@@ -65,7 +63,7 @@ def _problems(manifest: dict[str, Any], folder: Path, permissions: Collection[st
     for key in _LISTS:
         names = manifest.get(key, [])
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-            yield f"{key} must be a list of strings, not {names!r}"
+            yield f"{key} must be a list of strings, not {reprlib.repr(names)}"
         elif key == "files":
             yield from (f"files: {problem}" for name in names if (problem := _file_problem(folder, name)))
         else:
