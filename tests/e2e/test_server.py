@@ -187,6 +187,45 @@ def test_a_server_behind_a_shell_is_ended_gently(project, shell):
     assert pids(project, "ended") == pids(project, "started") != set()
 
 
+# As nginx and Redis do, it keeps neither its parent, its session nor its environment.
+DAEMON = """
+    import os, sys
+    if not sys.argv[1:]:
+        if os.fork() or os.setsid() or os.fork():
+            os._exit(0)
+        os.execve(sys.executable, [sys.executable, __file__, "daemon"], {"PORT": os.environ["PORT"]})
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can follow such a daemon")
+def test_a_daemon_and_what_a_test_detached_end_after_kill_9(project):
+    tests = """
+        import subprocess, time
+
+        def test_it(get):
+            get()
+            stray = subprocess.Popen(["sleep", "600"], start_new_session=True)
+            open(f"stray-{stray.pid}", "w").close()
+            time.sleep(600)
+    """
+    nox = served(project, 'serve = ["python", "app.py"]', tests, DAEMON + APP).start("-s", "api")
+    wait_for(lambda: pids(project, "stray") or nox.poll() is not None)
+    nox.kill()
+    run = project.finish(nox)
+    assert pids(project, "stray"), run
+    wait_for(lambda: all(map(is_gone, pids(project, "started") | pids(project, "stray"))), 20)
+    assert pids(project, "ended") == pids(project, "started")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can follow such a daemon")
+def test_a_start_that_fails_takes_its_daemon_along(project):
+    serve = """serve = ["sh", "-c", "python app.py; until ls started-*; do sleep 0.05; done; exit 3"]"""
+    app = DAEMON + APP.replace('int(os.environ["PORT"])', "0")
+    run = served(project, serve, app=app).nox("-s", "api")
+    assert "status 3" in run.layer("api")["reason"], run
+    assert all(map(is_gone, pids(project, "started")))
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_deaf_server_that_floods_is_drained_and_ended(project):
     app = """

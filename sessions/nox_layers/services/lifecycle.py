@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import socket
 import subprocess
 import time
@@ -27,7 +26,7 @@ class Service:
     """A started process whose output is appended to ``log``. It ends with the ``with`` block, or its owner.
 
     ``scratch`` is the folder that holds its files, if it has one: the sweep ends the process before
-    it removes the folder. ``grace`` is the time from ``stop_signal`` to the kill.
+    it removes the folder. The other options are ``Child``'s.
     """
 
     def __init__(
@@ -39,20 +38,18 @@ class Service:
         cwd: Path | str,
         log: Path,
         scratch: Scratch | None = None,
-        stop_signal: signal.Signals = signal.SIGTERM,
         grace: float = 5,
-        **popen: Any,
+        **options: Any,
     ) -> None:
         self.name, self.log = name, log
         log.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack, log.open("ab") as file:
             self._log_start = file.tell()
             scratch = scratch or stack.enter_context(Scratch("service"))
-            streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
-            self.child = stack.enter_context(
-                Child(command, env=env, cwd=cwd, stop_signal=stop_signal, grace=grace, **(streams | popen))
-            )
-            scratch.note(self.child.pid, stop_signal)
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
+            child = Child(command, env=env, cwd=cwd, grace=grace, **(streams | options))
+            self.child = stack.enter_context(child)
+            scratch.note(self.child.family)
             self._stack = stack.pop_all()
 
     @property
@@ -61,17 +58,22 @@ class Service:
 
     @property
     def running(self) -> bool:
-        return self.child.process.poll() is None
+        status, family = self.child.process.poll(), self.child.family
+        # A shell may put a server in the background and exit.
+        return status is None or (status == 0 and family.is_deep and bool(family.members()))
+
+    def check(self) -> None:
+        if not self.running:
+            raise self.error(f"exited with status {self.child.process.returncode} before it was ready")
 
     def ready(self, probe: Callable[[], T | None], timeout: float, remedy: str = "") -> T:
         """The first true answer of ``probe``. Raises ``ServiceError`` if it exits or time runs out."""
 
-        def check() -> T | None:
-            if not self.running:
-                raise self.error(f"exited with status {self.child.process.returncode} before it was ready")
+        def ask() -> T | None:
+            self.check()
             return probe()
 
-        if answer := poll(check, timeout):
+        if answer := poll(ask, timeout):
             return answer
         raise self.error(f"was not ready after {format_duration(timeout)}{remedy and f' ({remedy})'}")
 

@@ -6,13 +6,14 @@ process namespace can fake.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-import signal
 from pathlib import Path
 
+from nox_layers.system.family import Family, start_time
 from nox_layers.system.folders import claim, discard, private_parent
-from nox_layers.system.processes import end_group, not_for_forks, start_time
+from nox_layers.system.watchdog import not_for_forks
 
 #: Moves scratch folders. ``TMPDIR`` does not: it may be too long for a socket, and differs between runs.
 VARIABLE = "NOX_LAYERS_SCRATCH"
@@ -37,10 +38,10 @@ class Scratch:
         self._lock: int | None = lock
         not_for_forks.add(lock)
 
-    def note(self, pid: int, stop_signal: signal.Signals) -> None:
-        """Have the sweep end this process group, should its watchdog die with us."""
-        if started := start_time(pid):
-            (self.path / f".process-{pid}-{stop_signal.name}").write_text(started, encoding="utf-8")
+    def note(self, family: Family) -> None:
+        """Have the sweep end it, should its watchdog die with us."""
+        if started := start_time(family.leader):
+            (self.path / f".family-{family.leader}").write_text("\n".join([started, *family.words]), "utf-8")
 
     def close(self) -> None:
         if self._lock is not None and self._owner == os.getpid():
@@ -69,8 +70,9 @@ def sweep() -> None:
     _swept.add(parent)
     for folder in parent.iterdir():
         if re.fullmatch(r".+-[0-9a-f]{10}", folder.name) and (lock := claim(folder)) is not None:
-            for note in folder.glob(".process-*"):
-                _, pid, name = note.name.split("-")
-                if start_time(int(pid)) == note.read_text(encoding="utf-8"):
-                    end_group(int(pid), signal.Signals[name])
+            for note in folder.glob(".family-*"):
+                with contextlib.suppress(ValueError):  # Its owner died while writing it.
+                    started, *words = note.read_text(encoding="utf-8").split("\n")
+                    leader = int(note.name.removeprefix(".family-"))
+                    Family.parse(words)._replace(leader=leader if start_time(leader) == started else 0).end()
             discard(folder, lock)

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 from pathlib import Path
+from typing import Any
 
 from nox_layers.durations import parse_duration
 from nox_layers.errors import UserError
@@ -83,8 +84,8 @@ def _run(launch: Launch, command: list[str], log: Path) -> None:
     )
     env = launch.process_env() | dict.fromkeys(unfilled, "")
     with progress(f"building: {shown}"), log.open("wb") as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-        with Child(command, env=env, cwd=launch.layer.folder, **streams) as child:  # type: ignore[arg-type]
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        with Child(command, env=env, cwd=launch.layer.folder, keeps_daemons=True, **streams) as child:
             code = child.wait(parse_duration(timeout) if timeout else None)
     if code != 0:
         ending = "\n".join(log.read_text(errors="replace").splitlines()[-20:])

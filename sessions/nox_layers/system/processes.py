@@ -10,43 +10,21 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nox_layers.errors import UserError
-from nox_layers.system.forks import after_fork
-
-# Standard input closes when its only writer, the owner, dies.
-_WATCHDOG = """trap "" INT TERM HUP
-read group || exit
-read _
-kill -s "$1" -- "-$group" || exit
-left=$2
-while [ $((left -= 1)) -ge 0 ]; do sleep 0.1; kill -s 0 -- "-$group" || exit; done
-kill -s KILL -- "-$group"
-"""
-
-#: Descriptors whose closing announces our death. A fork that kept them open would hide it.
-not_for_forks: set[int] = set()
-
-
-def _release_in_fork() -> None:
-    with open(os.devnull, "wb") as nothing:
-        while not_for_forks:
-            os.dup2(nothing.fileno(), not_for_forks.pop(), inheritable=False)
-
-
-after_fork(_release_in_fork)
-
+from nox_layers.system import family
+from nox_layers.system.signals import KILL
+from nox_layers.system.watchdog import Watchdog
 
 if sys.platform == "win32":
 
-    class _Watchdog:
-        """A job object, whose processes Windows ends when its last handle closes."""
+    class _Job:
+        """In a watchdog's place: Windows ends a job's processes when its last handle closes."""
 
-        def __init__(self, stop_signal: signal.Signals, grace: float) -> None:
+        def __init__(self) -> None:
             import ctypes
 
             self._handle, self._kernel = ctypes.c_void_p, ctypes.WinDLL("kernel32")
@@ -65,37 +43,13 @@ if sys.platform == "win32":
         def dismiss(self) -> None:
             self._kernel.CloseHandle(self._job)
 
-else:
-
-    class _Watchdog:
-        """A shell that ends a process group once we are gone."""
-
-        def __init__(self, stop_signal: signal.Signals, grace: float) -> None:
-            reader, self._pipe = os.pipe()
-            not_for_forks.add(self._pipe)
-            self._shell = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, "nox-layers", stop_signal.name[3:], str(round(grace * 10))],
-                env={"PATH": os.pathsep.join([os.defpath, os.environ.get("PATH", "")])},
-                cwd="/",
-                stdin=reader,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            os.close(reader)
-
-        def watch(self, pid: int) -> None:
-            os.write(self._pipe, b"%d\n" % pid)
-
-        def dismiss(self) -> None:
-            self._shell.kill()
-            self._shell.wait()
-            not_for_forks.discard(self._pipe)
-            os.close(self._pipe)
-
 
 class Child:
-    """A process and its descendants, ended together on leaving the ``with`` block."""
+    """A process and its family, ended together on leaving the ``with`` block.
+
+    ``may_daemonize`` is for a user's server, which we follow however it detaches itself.
+    ``keeps_daemons`` is for a tool whose helpers, such as a compiler's cache, serve later runs.
+    """
 
     def __init__(
         self,
@@ -105,23 +59,32 @@ class Child:
         cwd: Path | str,
         stop_signal: signal.Signals = signal.SIGTERM,
         grace: float = 2,
+        may_daemonize: bool = False,
+        keeps_daemons: bool = False,
         **popen: Any,
     ) -> None:
-        self._stop_signal, self._grace = stop_signal, grace
-        self._owner = os.getpid()
+        self._owner, self._has_stopped = os.getpid(), False
         program = find_program(command[0], env, cwd)
         if program is None:
             raise UserError(f"cannot run {command[0]!r}: install it, or put its folder on PATH")
-        # The watchdog comes first, so that the child is never without one.
-        self._watchdog: _Watchdog | None = _Watchdog(stop_signal, grace)
+        words = [program, *command[1:]]
+        if may_daemonize and sys.platform == "linux":
+            words = [sys.executable, "-m", "nox_layers.system.adopter", *words]
+        planned = family.Family(os.urandom(8).hex(), stop_signal, grace, may_daemonize)
+        # The watchdog comes first, and can find the child by its token before it is told its id.
+        if sys.platform == "win32":
+            self._watchdog = _Job()
+        else:
+            self._watchdog = Watchdog(family.__name__, *planned.words)
         try:
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
-                [program, *command[1:]], env=env, cwd=cwd, start_new_session=True, **popen
+                words, env={**env, family.VARIABLE: planned.token}, cwd=cwd, start_new_session=True, **popen
             )
         except OSError as error:
             self._watchdog.dismiss()
             raise UserError(f"cannot run {command[0]!r}: {error.strerror}") from None
         self._watchdog.watch(self.pid)
+        self.family = planned._replace(leader=self.pid, token="" if keeps_daemons else planned.token)
 
     @property
     def pid(self) -> int:
@@ -146,18 +109,20 @@ class Child:
                 os.killpg(self.pid, number)
 
     def stop(self) -> None:
-        if self._watchdog is None or self._owner != os.getpid():
+        if self._has_stopped or self._owner != os.getpid():
             return
         try:
-            if self.process.poll() is None:
-                self.send(self._stop_signal)
-                self.wait(self._grace)
-        finally:
             if sys.platform != "win32":
-                self.send(signal.SIGKILL)
+                self.family.end()
+            elif self.family.stop_signal == signal.SIGINT:
+                self.wait(self.family.grace)
+        finally:
+            if self.process.poll() is None:
+                self.send(KILL)
             self.process.wait()
-            self._watchdog.dismiss()
-            self._watchdog = None
+        # If the ending was interrupted, the watchdog stays to finish it.
+        self._watchdog.dismiss()
+        self._has_stopped = True
 
     def __enter__(self) -> Child:
         return self
@@ -169,33 +134,6 @@ class Child:
 def find_program(name: str, env: Mapping[str, str], cwd: Path | str) -> str | None:
     """Look on the child's PATH rather than ours, and in its working folder for a path."""
     return shutil.which(os.path.join(cwd, name) if os.path.dirname(name) else name, path=env.get("PATH"))
-
-
-def start_time(pid: int) -> str | None:
-    """Tells a process from any later one with its id. ``None`` once it has ended, and on Windows."""
-    if sys.platform == "linux":
-        try:
-            state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-            boot = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
-        except (OSError, ValueError):
-            return None
-        return None if state == b"Z" else f"{boot} {int(fields[18])}"
-    elif sys.platform == "win32":  # noqa: RET505 - mypy needs the chain
-        return None
-    else:
-        asked = subprocess.run(["/bin/ps", "-o", "lstart=", "-p", str(pid)], env={}, capture_output=True)
-        return asked.stdout.decode().strip() or None
-
-
-def end_group(pid: int, stop_signal: signal.Signals, grace: float = 5) -> None:
-    """End the process group that ``pid`` leads, though it is not our child."""
-    if sys.platform != "win32":
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(pid, stop_signal)
-            deadline = time.monotonic() + grace
-            while start_time(pid) and time.monotonic() < deadline:
-                time.sleep(0.01)
-            os.killpg(pid, signal.SIGKILL)
 
 
 def is_alive(pid: int) -> bool:

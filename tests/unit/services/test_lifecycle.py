@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,9 @@ from harness import is_gone, wait_for
 from nox_layers.errors import UserError
 from nox_layers.services import scratch
 from nox_layers.services.lifecycle import Service, ServiceError
+from nox_layers.system.processes import Child
 
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs setsid")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 
 OWNER = """
@@ -20,7 +21,8 @@ from nox_layers.services.lifecycle import Service
 from nox_layers.services.scratch import Scratch
 
 folder = Scratch()
-command = ["sh", "-c", "trap '' TERM; sleep 600" if "stubborn" in sys.argv else "sleep 600"]
+scripts = {"stubborn": "trap '' TERM; sleep 600", "detached": "setsid sleep 600 & sleep 600"}
+command = ["sh", "-c", scripts.get(sys.argv[-1], "sleep 600")]
 service = Service("s", command, env=os.environ, cwd="/", log=folder.path / "log", scratch=folder, grace=0.2)
 if "fork" in sys.argv and not os.fork():
     sys.stdin.read()
@@ -97,6 +99,41 @@ def test_a_service_ends_with_its_owner(owner, how):
     wait_for(lambda: is_gone(pid) and not scratch.is_live(folder))
 
 
+@linux
+def test_what_a_service_detached_ends_with_its_owner(owner):
+    process, pid, _ = owner("detached")
+    family = psutil.Process(pid).children
+    (stray,) = wait_for(lambda: [child.pid for child in family() if os.getsid(child.pid) != pid])
+    process.kill()
+    wait_for(lambda: is_gone(stray), 10)
+
+
+@linux
+@pytest.mark.parametrize("keeps_daemons", [False, True])
+def test_a_daemon_ends_with_the_child_that_started_it_unless_it_is_kept(keeps_daemons):
+    command = ["setsid", "--fork", "sh", "-c", "echo $$; exec sleep 600"]
+    with Child(
+        command, env=os.environ, cwd="/", keeps_daemons=keeps_daemons, stdout=subprocess.PIPE
+    ) as child:
+        daemon = psutil.Process(int(child.process.stdout.readline()))
+        child.process.stdout.close()
+    assert is_gone(daemon.pid) != keeps_daemons
+    if keeps_daemons:
+        daemon.kill()
+
+
+@posix
+def test_a_child_ends_though_its_owner_died_before_telling_the_watchdog():
+    dying = """if True:
+        import os, subprocess
+        from nox_layers.system import processes
+        processes.Watchdog.watch = lambda self, pid: (print(pid, flush=True), os._exit(1))
+        processes.Child(["sleep", "600"], env=os.environ, cwd="/", stdout=subprocess.DEVNULL)
+    """
+    pid = int(subprocess.run([sys.executable, "-c", dying], stdout=subprocess.PIPE).stdout)
+    wait_for(lambda: is_gone(pid), 10)
+
+
 @posix
 def test_the_sweep_ends_dead_runs_and_spares_live_ones(owner):
     (dead, orphan, left), (_, spared, kept) = owner(), owner()
@@ -106,7 +143,9 @@ def test_the_sweep_ends_dead_runs_and_spares_live_ones(owner):
     dead.kill()
     dead.wait()
     # As if a dead run's process id had since gone to another process.
-    (left / f".process-{spared}-{signal.SIGTERM.name}").write_text("another start time")
+    (note,) = left.glob(".family-*")
+    (left / f".family-{spared}").write_text("another start time " + note.read_text())
+    (left / ".family-0").touch()
     (left / "sealed").mkdir()
     (left / "sealed/file").touch()
     (left / "sealed").chmod(0o500)

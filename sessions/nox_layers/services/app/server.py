@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import http.client
-import os
 import signal
 import socket
 import threading
@@ -21,12 +20,10 @@ from nox_layers.services.app.log import Log
 from nox_layers.services.app.ports import HOST, Ports
 from nox_layers.services.lifecycle import Service, ServiceError, poll
 from nox_layers.services.scratch import Scratch
-from nox_layers.system.family import FAMILY_VARIABLE, family, listens_alone
-from nox_layers.system.processes import start_time
-from nox_layers.system.signals import KILL
+from nox_layers.system.family import listens_alone
 
-# Ctrl-C comes first because Python then runs its exit handlers, and they save coverage.
-_STOPS = ((signal.SIGINT, 3), (signal.SIGTERM, 3))
+# Python then runs its exit handlers, and they save coverage.
+_STOP_SIGNAL = signal.SIGINT if system.HAS_SIGNALS else signal.SIGTERM
 
 
 @dataclass(frozen=True)
@@ -82,10 +79,7 @@ class App:
 
     @property
     def running(self) -> bool:
-        if self._service is None:
-            return False
-        # A shell may put the server in the background and exit.
-        return self._service.running or (self._service.child.process.returncode == 0 and bool(self._family()))
+        return self._service is not None and self._service.running
 
     def boot(self, log: Path, env: Mapping[str, str], placeholders: Mapping[str, str]) -> None:
         """Seed and start for the first time, and wait until it is ready."""
@@ -100,8 +94,9 @@ class App:
         self, env: Mapping[str, str], placeholders: Mapping[str, str], args: Sequence[str] = ()
     ) -> None:
         self.stop()
-        env = {**env, FAMILY_VARIABLE: self.scratch.path.name}
-        self._service = self._launch("the app server", [*self.options.serve, *args], env, placeholders)
+        self._service = self._launch(
+            "the app server", [*self.options.serve, *args], env, placeholders, may_daemonize=True
+        )
         try:
             self._await_ready(self._service)
         except BaseException:
@@ -123,14 +118,9 @@ class App:
 
     def stop(self) -> None:
         with self._stopping:
-            if self._service is None:
-                return
-            try:
-                if system.HAS_SIGNALS:
-                    self._end_family(self._service)
-            finally:
+            if self._service:
                 self._service.stop()
-                self._service = None
+            self._service = None
 
     def close(self) -> None:
         with contextlib.closing(self.scratch):
@@ -145,7 +135,12 @@ class App:
             seeding.finish(self.options.timeout, "raise ready-timeout if it needs longer")
 
     def _launch(
-        self, name: str, command: Sequence[str], env: Mapping[str, str], placeholders: Mapping[str, str]
+        self,
+        name: str,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        placeholders: Mapping[str, str],
+        may_daemonize: bool = False,
     ) -> Service:
         assert self.log
         return Service(
@@ -156,39 +151,35 @@ class App:
             cwd=self.options.cwd,
             log=self.log.path,
             scratch=self.scratch,
-            grace=2,
+            stop_signal=_STOP_SIGNAL,
+            grace=3,
+            may_daemonize=may_daemonize,
         )
 
     def _await_ready(self, service: Service) -> None:
         port, path, deadline = self.ports.port, self.options.ready, time.monotonic() + self.options.timeout
         state = f"nothing listens on {HOST}:{port}; pass {{port}} to it in `serve`, or raise ready-timeout"
 
-        def check_alive() -> None:
-            if not self.running:
-                raise service.error(
-                    f"exited with status {service.child.process.returncode} before it was ready"
-                )
-
         def listens() -> bool:
-            check_alive()
+            service.check()
             socket.create_connection((HOST, port), timeout=1).close()
             return True
 
         def answers() -> bool:
             nonlocal state
-            check_alive()
+            service.check()
             state = f"GET {path} got no answer"
             status = self._request("GET", path or "/", max(deadline - time.monotonic(), 1))
             state = f"GET {path} answered {status}; check the layer's `ready`"
             return status < 400
 
         def is_ours() -> bool:
-            return listens_alone(self._family(), port)
+            return listens_alone(service.child.family.members(), port)
 
         if poll(listens, self.options.timeout):
             # A server that reloads or hands its socket on can slip between two looks at the processes.
             if not poll(is_ours, 1):
-                check_alive()
+                service.check()
                 raise service.error(
                     f"does not own port {port}: another program listens there. "
                     "To test a server that runs elsewhere, such as in a container, set E2E_BASE_URL"
@@ -210,23 +201,3 @@ class App:
                 except http.client.HTTPException as error:
                     raise OSError(repr(error)) from None
                 return response.status
-
-    def _family(self) -> set[int]:
-        return family(self._service.pid, self.scratch.path.name) if self._service else set()
-
-    def _end_family(self, service: Service) -> None:
-        """Wait for every process: a shell in front of the server ends long before the server does."""
-        left = self._family()
-
-        def have_ended() -> bool:
-            service.child.process.poll()
-            left.difference_update([pid for pid in left if not start_time(pid)])
-            return not left
-
-        for number, seconds in (*_STOPS, (KILL, 3)):
-            for pid in left:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, number)
-            if poll(have_ended, seconds):
-                return
-            left = self._family()

@@ -120,7 +120,7 @@ class Engine:
             return
         with contextlib.closing(self.client):
             if self._owner:
-                # If this fails the owner stays, so that its watcher tries again as we exit.
+                # If this fails the owner stays, so that its watchdog tries again as we exit.
                 with asking("cannot remove our containers"):
                     ownership.remove_owned(self.client, self._owner.labels[ownership.OWNER])
                 self._owner.close()

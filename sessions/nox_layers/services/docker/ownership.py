@@ -1,14 +1,12 @@
 """Labels that tie a container to a living process, and the removal of those that outlive it.
 
-Run as a program, this waits for its owner to die and then removes the owner's containers.
+Run as a program, this removes the containers of an owner that has died.
 """
 
 from __future__ import annotations
 
 import contextlib
-import os
 import socket
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from nox_layers.services.docker.probe import connect
 from nox_layers.services.scratch import Scratch, is_live
-from nox_layers.system.processes import not_for_forks
+from nox_layers.system.watchdog import Watchdog
 
 if TYPE_CHECKING:
     import docker
@@ -31,26 +29,10 @@ class Owner:
     def __init__(self, host: str) -> None:
         self.scratch = Scratch("containers")
         self.labels = {OWNER: str(self.scratch.path), MACHINE: _machine(self.scratch.path)}
-        reader, self._pipe = os.pipe()
-        not_for_forks.add(self._pipe)
-        # Few variables: the layer's own would put it under the guard, the tracer and coverage.
-        env = {name: os.environ[name] for name in ("SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ}
-        self._watcher = subprocess.Popen(
-            [sys.executable, "-m", __name__, host, self.labels[OWNER]],
-            env=env | {"PYTHONPATH": str(Path(__file__).parents[3])},
-            cwd=self.scratch.path.parent,
-            stdin=reader,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        os.close(reader)
+        self._watchdog = Watchdog(__name__, host, self.labels[OWNER])
 
     def close(self) -> None:
-        self._watcher.kill()
-        self._watcher.wait()
-        not_for_forks.discard(self._pipe)
-        os.close(self._pipe)
+        self._watchdog.dismiss()
         self.scratch.close()
 
 
@@ -85,8 +67,7 @@ def _machine(folder: Path) -> str:
     return "elsewhere"
 
 
-def _outlive(host: str, owner: str) -> None:
-    sys.stdin.buffer.read()
+def _clean_up(host: str, owner: str) -> None:
     client = connect(host)
     remove_owned(client, owner)
     # The engine finishes a request to create a container even though its sender has died.
@@ -95,4 +76,4 @@ def _outlive(host: str, owner: str) -> None:
 
 
 if __name__ == "__main__":
-    _outlive(*sys.argv[1:])
+    _clean_up(*sys.argv[1:])
