@@ -258,6 +258,131 @@ def test_strict_websockets(notes):
         assert words in found[test] and "websocket.strict = false" in found[test]
 
 
+# As pytest-playwright-asyncio has them, which cannot be installed beside pytest-playwright.
+ASYNC_FIXTURES = """
+    import pytest_asyncio
+
+    @pytest_asyncio.fixture(scope="session", loop_scope="session")
+    async def playwright():
+        from playwright.async_api import async_playwright
+        async with async_playwright() as started:
+            yield started
+
+    @pytest_asyncio.fixture(scope="session", loop_scope="session")
+    async def browser(playwright):
+        async with await playwright.chromium.launch() as launched:
+            yield launched
+
+    @pytest_asyncio.fixture(loop_scope="session")
+    async def page(browser, base_url):
+        async with await browser.new_context(base_url=base_url) as context:
+            yield await context.new_page()
+"""
+
+
+def test_the_async_api_gets_the_same(notes):
+    tests = """
+        import asyncio
+        import pytest, pytest_asyncio
+        from playwright.async_api import async_playwright, expect
+
+        on_loop = pytest.mark.asyncio(loop_scope="session")
+
+        async def online(page, state="online"):
+            await expect(page.locator("#state")).to_have_text(state, timeout=60_000)
+
+        @on_loop
+        async def test_body(page):
+            await page.goto("/")
+            async with async_playwright():
+                pass
+            await page.evaluate("console.warn('look here')")
+            assert False
+
+        @on_loop
+        async def test_error_reply(page):
+            await page.goto("/")
+            await online(page)
+            await page.evaluate("ask('error')")
+
+        @on_loop
+        async def test_drop(page, web_sockets):
+            await page.goto("/")
+            await online(page)
+            await web_sockets.drop()
+            await online(page, "online 1006")
+
+        @pytest_asyncio.fixture(scope="module", loop_scope="session")
+        async def shared(browser, save_login, app_url):
+            async def log_in(page):
+                await page.goto("/")
+                await page.get_by_text("Log in").click()
+                await expect(page.locator("#user")).to_have_text("alice")
+
+            page = await browser.new_page(storage_state=await save_login(log_in))
+            await page.goto(app_url)
+            yield page
+            await page.close()
+
+        @on_loop
+        async def test_saved_login(shared):
+            assert await shared.inner_text("#user") == "alice"
+
+        @on_loop
+        async def test_shared(shared):
+            await shared.reload()
+            await shared.screenshot()
+            assert False
+
+        @pytest.fixture(scope="session")
+        def login_function():
+            return lambda client: client.post("/login").close()
+
+        @on_loop
+        async def test_authenticated_page(authenticated_page):
+            await authenticated_page.goto("/")
+            assert await authenticated_page.inner_text("#user") == "alice"
+
+        def test_own_loop(app_url):
+            async def journey():
+                async with async_playwright() as own:
+                    await (await (await own.chromium.launch()).new_page()).goto(app_url)
+                    assert False
+
+            asyncio.run(journey())
+    """
+    keys = 'workers = 1\nwebsocket = { id-field = "id" }'
+    project = notes(keys, {"tests/conftest.py": ASYNC_FIXTURES, "tests/test_async.py": tests})
+    run = project.nox("-s", "e2e", "--", "-W", "error::RuntimeWarning")
+    found = evidence(run)
+    assert (
+        set(failures(run)) == set(found) == {"test_body", "test_error_reply", "test_shared", "test_own_loop"}
+    ), run
+    assert "got an error" in failures(run)["test_error_reply"]
+    for test, files in found.items():
+        assert set(files) == {"trace", "screenshot", "video", "console", "server-log"}, test
+    assert b"look here" in zipfile.ZipFile(found["test_body"]["trace"]).read("trace.trace")
+
+
+def test_our_launch_draws_what_playwrights_own_does(notes):
+    tests = """
+        PAGE = '''<h1 style="filter: blur(1px); rotate: 5deg; background: linear-gradient(red, blue)">Hi</h1>
+        <canvas id=c></canvas><script>
+        const gl = c.getContext("webgl"); gl.clearColor(0, 1, 0, 1); gl.clear(gl.COLOR_BUFFER_BIT)</script>'''
+
+        def test_pixels(browser, browser_type):
+            pictures = []
+            # A switch about graphics keeps ours out.
+            for each in (browser, browser_type.launch(args=["--no-gpu-switch-of-ours"])):
+                page = each.new_page()
+                page.set_content(PAGE)
+                pictures.append((page.screenshot(), page.evaluate("gl?.getParameter(gl.VERSION)")))
+            assert pictures[0] == pictures[1]
+    """
+    run = notes("", {"tests/test_it.py": tests}).nox("-s", "e2e")
+    assert run.code == 0, run
+
+
 def test_a_running_server_is_shared_and_others_are_out_of_reach(notes, tmp_path):
     from nox_layers.services.lifecycle import Service, free_port
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -113,7 +114,17 @@ def _is_chosen(launch: Launch) -> bool:
 
 
 def _is_headed(request: Request) -> bool:
-    return bool(request.options.get("headed") or request.options.get("ui"))
+    return bool(request.options.get("headed")) or _inspects(request)
+
+
+def _inspects(request: Request) -> bool:
+    """Playwright's own switch for the inspector does as --ui does."""
+    return bool(request.options.get("ui")) or os.environ.get("PWDEBUG", "") not in (
+        "",
+        "0",
+        "false",
+        "console",
+    )
 
 
 def _env(job: Job) -> dict[str, str]:
@@ -192,6 +203,9 @@ def _drive_browser(launch: Launch) -> Gate | None:
         "headed": headed,
         "executable": executables[False],
         "headed_executable": executables[True],
+        # Linux's headless shell, which is also what Playwright's own is, uses no graphics card.
+        "draws_in_software": system.NAME == "linux"
+        and "headless" in Path(executables[False] or "headless").name,
         "ffmpeg": browser.ffmpeg(env),
         "websocket": {
             "strict": is_ours if rules.strict is None else rules.strict,
@@ -200,7 +214,7 @@ def _drive_browser(launch: Launch) -> Gate | None:
             "reply_timeout": parse_duration(rules.reply_timeout),
         },
     }
-    if launch.request.options.get("ui"):
+    if _inspects(launch.request):
         launch.env["PWDEBUG"] = "1"
         launch.args.insert(0, "--capture=no")
     if launch.virtualenv.has("pytest-playwright-asyncio"):  # The two refuse to load together.
@@ -228,7 +242,7 @@ def _size_workers(launch: Launch) -> None:
 
     options = launch.request.options
     launch.steer_workers(memory=_WORKER_MEMORY)
-    if options.get("ui") or (_is_headed(launch.request) and not options.get("shards")):
+    if _inspects(launch.request) or (_is_headed(launch.request) and not options.get("shards")):
         launch.steer_workers(limit=1)
     elif asked := options.get("shards"):
         free = free_memory() // max(1, launch.flags.parallel)

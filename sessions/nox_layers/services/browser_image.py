@@ -114,10 +114,7 @@ def _command(launch: Launch) -> list[str]:
 
 
 def _variables(launch: Launch) -> dict[str, str]:
-    needs = [
-        name for need in launch.layer.keys.needs_env for name in ([need] if isinstance(need, str) else need)
-    ]
-    names = [*needs, "CI", "E2E_BASE_URL", "NOX_LAYERS_STRICT"]
+    names = [*launch.layer.needed_variables, "CI", "E2E_BASE_URL", "NOX_LAYERS_STRICT"]
     return {"HOME": "/tmp"} | {name: launch.env[name] for name in names if name in launch.env}
 
 

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from nox_layers.errors import UserError
-from nox_layers.plugin.app import sqlite
+from nox_layers.plugin import sqlite
 
 BASE_URL = "http://testserver"
 

@@ -130,32 +130,35 @@ def listening(client: Any, url: str, login: Login) -> Iterator[EventListener | N
 
 def log_page_in(page: Any, url: str, login: Login) -> None:
     """Give the login to the app's origin, and to no other site that the page loads."""
-    origin = "{0.scheme}://{0.netloc}".format(urlsplit(url))
-    page.context.add_cookies(
-        [
-            {
-                "name": cookie.name,
-                "value": cookie.value or "",
-                "domain": urlsplit(url).hostname,
-                "path": cookie.path,
-                "secure": cookie.secure,
-                "httpOnly": any(map(cookie.has_nonstandard_attr, ("HttpOnly", "httponly"))),
-            }
-            for cookie in login.cookies
-        ]
-    )
+    from nox_layers.plugin.browser.apis import done, wait
+
+    context, origin = page.context, "{0.scheme}://{0.netloc}".format(urlsplit(url))
+    cookies = [
+        {
+            "name": cookie.name,
+            "value": cookie.value or "",
+            "domain": urlsplit(url).hostname,
+            "path": cookie.path,
+            "secure": cookie.secure,
+            "httpOnly": any(map(cookie.has_nonstandard_attr, ("HttpOnly", "httponly"))),
+        }
+        for cookie in login.cookies
+    ]
+    wait(page, done(context.add_cookies(cookies)))
     if key := options().get("login-storage-key"):
         if login.token is None:
             raise UserError("login-storage-key is set, so the login function must return a token")
         # Once a tab, so that logging out lasts.
-        page.context.add_init_script(
+        script = (
             f"if (location.origin === new URL({json.dumps(origin)}).origin"
             " && !sessionStorage.noxLayersLogin) {"
             f"localStorage.setItem({json.dumps(key)}, {json.dumps(login.token)});"
             "sessionStorage.noxLayersLogin = 1 }"
         )
+        wait(page, done(context.add_init_script(script)))
     elif not login.cookies:
-        page.context.route(
+        routing = context.route(
             lambda address: address.startswith(f"{origin}/"),
             lambda route: route.fallback(headers=route.request.headers | login.headers),
         )
+        wait(page, done(routing))

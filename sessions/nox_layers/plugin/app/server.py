@@ -11,10 +11,9 @@ from typing import Any
 
 from nox_layers import protocol
 from nox_layers.errors import UserError
-from nox_layers.plugin import isolation, process
-from nox_layers.plugin.app import sqlite
+from nox_layers.plugin import isolation, process, sqlite
+from nox_layers.plugin.sqlite.file import SqliteFile
 from nox_layers.services.app.server import App, ServerOptions
-from nox_layers.services.app.sqlite import SqliteFile
 
 _Variant = tuple[dict[str, str], list[str]]
 

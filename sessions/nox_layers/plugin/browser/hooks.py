@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -13,11 +12,10 @@ from playwright.sync_api import Playwright
 
 from nox_layers.errors import nearest
 from nox_layers.plugin import failures, process
-from nox_layers.plugin.browser import event_loop, patches, proxy, visits
+from nox_layers.plugin.browser import event_loop, patches, visits
 from nox_layers.plugin.fixtures import server
 
 _BROWSER_FIXTURES = {"playwright", "browser", "context", "page"}
-_OWN_ROUTING = ("--proxy-", "--no-proxy-server", "--host-resolver-rules", "--host-rules")
 _WAY_OUT = (
     "If it is intended, call web_sockets.expect_error(), or set websocket.strict = false for the layer."
 )
@@ -35,7 +33,7 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     assert process.settings
     option, options = config.option, _options()
-    patches.install(_adjust_launch)
+    patches.install()
     if not hasattr(option, "browser"):
         return
     if options["is_chosen"] or not option.browser:
@@ -43,31 +41,6 @@ def pytest_configure(config: pytest.Config) -> None:
     option.device = options["device"] or option.device
     if option.output == "test-results":
         option.output = os.path.join(process.settings.folder, "playwright")
-
-
-def _adjust_launch(engine: str, keywords: dict[str, Any]) -> dict[str, Any]:
-    options, keywords = _options(), dict(keywords)
-    if keywords.get("handle_sigint") is None:
-        keywords["handle_sigint"] = False  # Or Ctrl-C ends the browser before the fixtures can close it.
-    if options["headed"]:
-        keywords["headless"] = False
-    executable = options["headed_executable" if keywords.get("headless") is False else "executable"]
-    if (
-        executable
-        and engine == "chromium"
-        and not (keywords.get("channel") or keywords.get("executable_path"))
-    ):
-        keywords["executable_path"] = executable
-    arguments = list(keywords.get("args") or [])
-    has_proxy = keywords.get("proxy") or any(word.startswith(_OWN_ROUTING) for word in arguments)
-    if engine == "chromium" and not has_proxy:
-        keywords["args"] = [*proxy.switches(server.current_url(), _note), *arguments]
-    return keywords
-
-
-def _note(text: str) -> None:
-    if visit := visits.current:
-        visit.console.append(f"network: {text}")
 
 
 @pytest.fixture(scope="session")
@@ -97,8 +70,6 @@ def device(request: pytest.FixtureRequest, playwright: Playwright) -> str | None
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
-    if async_api := sys.modules.get("playwright.async_api"):
-        patches.steer_launches(async_api.BrowserType, _adjust_launch)
     event_loop.restore()
     visits.current = visits.Visit(item.nodeid, _options())
     if _BROWSER_FIXTURES.isdisjoint(getattr(item, "fixturenames", ())):

@@ -3,55 +3,51 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
-from playwright.sync_api import Browser, BrowserContext, BrowserType, Page
-from playwright.sync_api._context_manager import PlaywrightContextManager
-from playwright.sync_api._generated import Tracing
+from playwright import async_api, sync_api
 
-from nox_layers.plugin.browser import event_loop, visits
+from nox_layers.plugin.browser import apis, event_loop, launching, visits
+from nox_layers.plugin.browser.apis import done
 
-_wrapped: set[tuple[type, str]] = set()
-
-
-def _around(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
-    if (owner, name) not in _wrapped:
-        _wrapped.add((owner, name))
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def method(self: Any, *args: Any, **keywords: Any) -> Any:
-            __tracebackhide__ = True
-            return wrapper(self, functools.partial(original, self, *args), keywords)
-
-        setattr(owner, name, method)
+#: Given the object, its original method with the positional arguments bound, and the keywords.
+_Wrapper = Callable[[Any, Any, dict[str, Any]], Coroutine[Any, Any, Any]]
 
 
-def steer_launches(browser_type: type, adjust: Callable[[str, dict[str, Any]], dict[str, Any]]) -> None:
-    """Pass the options of each launch through ``adjust``. It suits the sync and the async API."""
+@functools.cache
+def install() -> None:
+    api: Any
+    for api, enter, leave in ((sync_api, "__enter__", "__exit__"), (async_api, "__aenter__", "__aexit__")):
+        manager, tracing = api._context_manager.PlaywrightContextManager, api._generated.Tracing
+        _around(manager, enter, _start_playwright)
+        _around(manager, leave, _stop_playwright)
+        _around(api.BrowserType, "launch", _launch)
+        _around(api.BrowserType, "launch_persistent_context", _launch_persistent)
+        _around(api.Browser, "new_context", _new_context)
+        _around(api.Browser, "new_page", _new_page)
+        _around(api.Browser, "close", lambda self, call, keywords: _close(self.contexts, call, keywords))
+        _around(api.BrowserContext, "close", lambda self, call, keywords: _close([self], call, keywords))
+        _around(api.Page, "close", _close_page)
+        _around(tracing, "start", _start_tracing)
+        _around(tracing, "stop", _stop_tracing)
 
-    def launch(self: Any, call: Any, keywords: dict[str, Any]) -> Any:
+
+def _around(owner: type, name: str, wrapper: _Wrapper) -> None:
+    original = getattr(owner, name)
+
+    def method(self: Any, *args: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
-        result = call(**adjust(self.name, keywords))
-        return _opened(result) if isinstance(result, BrowserContext) else result
+        return apis.in_style_of(self, wrapper(self, functools.partial(original, self, *args), keywords))
 
-    _around(browser_type, "launch", launch)
-    _around(browser_type, "launch_persistent_context", launch)
+    async def async_method(self: Any, *args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        return await method(self, *args, **keywords)
 
-
-def install(adjust: Callable[[str, dict[str, Any]], dict[str, Any]]) -> None:
-    steer_launches(BrowserType, adjust)
-    _around(PlaywrightContextManager, "__enter__", _start_playwright)
-    _around(PlaywrightContextManager, "__exit__", _stop_playwright)
-    _around(Browser, "new_context", lambda self, call, keywords: _opened(call(**keywords)))
-    _around(Browser, "new_page", _new_page)
-    _around(Browser, "close", lambda self, call, keywords: _close(self.contexts, call, keywords))
-    _around(BrowserContext, "close", lambda self, call, keywords: _close([self], call, keywords))
-    _around(Page, "close", _close_page)
-    _around(Tracing, "start", _start_tracing)
-    _around(Tracing, "stop", _stop_tracing)
+    replacement = async_method if inspect.iscoroutinefunction(original) else method
+    setattr(owner, name, functools.wraps(original)(replacement))
 
 
 def _visit() -> visits.Visit | None:
@@ -60,55 +56,75 @@ def _visit() -> visits.Visit | None:
     return visit if visit and visit.thread is threading.current_thread() else None
 
 
-def _start_playwright(manager: Any, call: Any, keywords: dict[str, Any]) -> Any:
-    playwright = call()
-    event_loop.dispatchers[playwright._loop] = playwright._dispatcher_fiber
+async def _start_playwright(manager: Any, call: Any, keywords: dict[str, Any]) -> Any:
+    playwright = manager._started = await done(call())
+    if not apis.is_async(playwright):
+        event_loop.dispatchers[playwright._loop] = playwright._dispatcher_fiber
     return playwright
 
 
-def _stop_playwright(manager: Any, call: Any, keywords: dict[str, Any]) -> None:
-    _close([context for context in visits.open_contexts if context._loop is manager._loop], call, keywords)
-    event_loop.dispatchers.pop(manager._loop, None)
+async def _stop_playwright(manager: Any, call: Any, keywords: dict[str, Any]) -> None:
+    def home(each: Any) -> Any:
+        # Async ones can share a loop. Only by its loop is a remote browser's context known.
+        return each._impl_obj._connection if apis.is_async(each) else each._loop
+
+    started = vars(manager).pop("_started", None)
+    ours = started and home(started)
+    await _close([context for context in visits.open_contexts if home(context) is ours], call, keywords)
+    event_loop.dispatchers.pop(ours, None)
 
 
-def _opened(context: BrowserContext) -> BrowserContext:
+async def _launch(browser_type: Any, call: Any, keywords: dict[str, Any]) -> Any:
+    __tracebackhide__ = True
+    return await done(call(**launching.adjusted(browser_type.name, keywords)))
+
+
+async def _launch_persistent(browser_type: Any, call: Any, keywords: dict[str, Any]) -> Any:
+    return await _new_context(browser_type, call, launching.adjusted(browser_type.name, keywords))
+
+
+async def _new_context(browser: Any, call: Any, keywords: dict[str, Any]) -> Any:
+    __tracebackhide__ = True
+    context = await done(call(**keywords))
     if visit := _visit():
-        visit.opened(context)
+        await visit.opened(context)
     return context
 
 
-def _new_page(browser: Browser, call: Any, keywords: dict[str, Any]) -> Page:
-    page: Page = call(**keywords)
-    _opened(page.context)
-    vars(page)["_closes_context"] = True
+async def _new_page(browser: Any, call: Any, keywords: dict[str, Any]) -> Any:
+    page = await done(call(**keywords))
+    page._closes_context = True
+    if visit := _visit():
+        await visit.opened(page.context)
     return page
 
 
-def _close_page(page: Page, call: Any, keywords: dict[str, Any]) -> None:
+async def _close_page(page: Any, call: Any, keywords: dict[str, Any]) -> None:
     if visit := _visit():
-        visit.closing_page(page)
-    _close([page.context] if vars(page).get("_closes_context") else [], call, keywords)
+        await visit.closing_page(page)
+    await _close([page.context] if hasattr(page, "_closes_context") else [], call, keywords)
 
 
-def _close(contexts: list[BrowserContext], call: Any, keywords: dict[str, Any]) -> None:
+async def _close(contexts: list[Any], call: Any, keywords: dict[str, Any]) -> None:
     if visit := _visit():
         for context in contexts:
-            visit.closing(context)
-    call(**keywords)
+            await visit.closing(context)
+    await done(call(**keywords))
 
 
-def _start_tracing(tracing: Tracing, call: Any, keywords: dict[str, Any]) -> Any:
+async def _start_tracing(tracing: Any, call: Any, keywords: dict[str, Any]) -> Any:
     # A context has one trace, so ours gives way.
-    if visits.traced.pop(tracing, None):
-        tracing.stop()
-    return call(**keywords)
+    if tracing in visits.traced:
+        visits.traced.remove(tracing)
+        await done(tracing.stop())
+    return await done(call(**keywords))
 
 
-def _stop_tracing(tracing: Tracing, call: Any, keywords: dict[str, Any]) -> None:
+async def _stop_tracing(tracing: Any, call: Any, keywords: dict[str, Any]) -> None:
     # pytest-playwright stops tracing before it closes a context, whoever started it.
     if tracing in visits.traced and not keywords.get("path"):
         return
-    visits.traced.pop(tracing, None)
-    call(**keywords)
+    visits.traced.discard(tracing)
+    await done(call(**keywords))
     if visits.current and keywords.get("path"):
         visits.current.adopt_trace(keywords["path"])

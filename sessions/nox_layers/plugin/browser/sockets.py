@@ -12,6 +12,8 @@ from typing import Any
 
 from playwright.sync_api import Error, Frame, Page, WebSocket
 
+from nox_layers.plugin.browser.apis import done, in_style_of, wait
+
 SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 #: Begins what the script writes to the console.
 SIGN = "[nox-layers] "
@@ -46,7 +48,7 @@ class WebSockets:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self._pages: list[Page] = []
+        self._pages: list[Any] = []
         self._sockets: list[_Socket] = []
         self._listeners: list[tuple[Page, Any, Any]] = []
         self._connection_errors: list[str] = []
@@ -57,11 +59,14 @@ class WebSockets:
         """Allow the errors in which this regular expression is found. The test fails if there is none."""
         self._expected.append(re.compile(match))
 
-    def drop(self) -> None:
-        """Close every open socket, so that its page sees a lost connection (code 1006)."""
-        sockets = list(self._sockets)
+    def drop(self) -> Any:
+        """Close every open socket, so that its page sees a lost connection. Async tests await this."""
+        return in_style_of(self._pages[0] if self._pages else None, self._drop())
+
+    async def _drop(self) -> None:
+        sockets, frames = list(self._sockets), [frame for page in self._pages for frame in page.frames]
         drop = "window[Symbol.for('nox-layers.drop')]?.() ?? 0"
-        if not sum(frame.evaluate(drop) for page in self._pages for frame in page.frames):
+        if not any([await done(frame.evaluate(drop)) for frame in frames]):
             raise AssertionError("no WebSocket is open: wait until the page has connected before dropping it")
         for socket in sockets:
             socket.unanswered.clear()
@@ -70,7 +75,7 @@ class WebSockets:
         self._pages.append(page)
         handlers: dict[Any, Any] = {
             "websocket": lambda socket: self._opened(socket, page),
-            "framenavigated": lambda frame: self._navigated(frame),
+            "framenavigated": self._navigated,
             "domcontentloaded": lambda _: self.left(page, everything=False),
             "close": lambda _: self.left(page, everything=True),
         }
@@ -101,9 +106,8 @@ class WebSockets:
             return []
         self._settle()
         errors = [*self._connection_errors, *self._request_errors]
-        errors += [
-            self._no_reply(socket, text) for socket in self._sockets for _, text in socket.unanswered.values()
-        ]
+        for socket in self._sockets:
+            errors += [f"{socket.source.url}: {text} got no reply" for _, text in socket.unanswered.values()]
         missing = [pattern for pattern in self._expected if not any(map(pattern.search, errors))]
         if server_restarted:
             errors = self._request_errors
@@ -119,10 +123,11 @@ class WebSockets:
     def _settle(self) -> None:
         deadline, pause = time.monotonic() + self.rules.reply_timeout, 0
         is_due = bool(self._sockets or self._expected)
+        self._pages = [page for page in self._pages if not page._loop.is_closed()]
         while is_due and self._pages and time.monotonic() < deadline:
             # Events arrive only during a call.
             with contextlib.suppress(Error):
-                self._pages[-1].wait_for_timeout(pause)
+                wait(page := self._pages[-1], done(page.wait_for_timeout(pause)))
             errors, pause = [*self._connection_errors, *self._request_errors], 10
             is_due = any(socket.unanswered and not socket.closed for socket in self._sockets) or not all(
                 any(map(pattern.search, errors)) for pattern in self._expected
@@ -184,9 +189,6 @@ class WebSockets:
                 socket.unanswered = {
                     key: sent for key, sent in socket.unanswered.items() if sent[0] < overdue
                 }
-
-    def _no_reply(self, socket: _Socket, request: str) -> str:
-        return f"{socket.source.url}: {request} got no reply"
 
 
 def _short(message: object) -> str:

@@ -13,20 +13,18 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import BrowserContext, ConsoleMessage, Error, Page
-from playwright.sync_api._generated import Tracing
+from playwright.sync_api import ConsoleMessage, Error
 
 from nox_layers.plugin import failures, process
 from nox_layers.plugin.browser import sockets, video
+from nox_layers.plugin.browser.apis import done, wait
 from nox_layers.services.browser import viewer_command
 
-# Taken before ``patches`` wraps them.
-_start_tracing, _stop_tracing = Tracing.start, Tracing.stop
-
 current: Visit | None = None
-#: The contexts that are open, and those of them that we trace. Some outlive a test.
-open_contexts: list[BrowserContext] = []
-traced: dict[Tracing, BrowserContext] = {}
+#: The contexts that are open, of either API. Some outlive a test.
+open_contexts: list[Any] = []
+#: The ``tracing`` of those that we trace.
+traced: set[Any] = set()
 
 
 class Visit:
@@ -40,16 +38,18 @@ class Visit:
         self.in_body = False
         self._files: list[tuple[str, Path]] = []
         self._folder: Path | None = None
-        self._pictured: list[Page] = []
+        self._pictured: list[Any] = []
+        for context in [context for context in open_contexts if context._loop.is_closed()]:
+            _forget(context)
         self._saw_browser = bool(open_contexts)
-        for context in open_contexts:
+        for context in list(open_contexts):
             for page in context.pages:
                 self.sockets.watch(page)
             if context.tracing in traced:
                 with contextlib.suppress(Error):
-                    context.tracing.start_chunk(title=test)
+                    wait(context, done(context.tracing.start_chunk(title=test)))
 
-    def opened(self, context: BrowserContext) -> None:
+    async def opened(self, context: Any) -> None:
         self._saw_browser = True
         open_contexts.append(context)
         context.on("close", _forget)
@@ -57,27 +57,28 @@ class Visit:
         context.on("page", _on_page)
         for page in context.pages:
             _on_page(page)
-        context.add_init_script(sockets.SCRIPT)
-        _start_tracing(context.tracing, title=self.test, screenshots=True, snapshots=True, sources=True)
-        traced[context.tracing] = context
+        await done(context.add_init_script(sockets.SCRIPT))
+        await done(context.tracing.start(title=self.test, screenshots=True, snapshots=True, sources=True))
+        traced.add(context.tracing)
 
-    def closing(self, context: BrowserContext) -> None:
+    async def closing(self, context: Any) -> None:
         if context not in open_contexts:
             return
-        is_wanted = self._may_fail()
-        if is_wanted:
-            self._photograph(context.pages)
-        if traced.pop(context.tracing, None):
+        is_traced = context.tracing in traced
+        if self._may_fail():
+            await self._photograph(context.pages)
+            await self._save_trace(context)
+        _forget(context)
+        if is_traced:  # Or the driver would go on noting every later call for it.
             with contextlib.suppress(Error):
-                _stop_tracing(context.tracing, path=self._file("trace", "zip") if is_wanted else None)
+                await done(context.tracing.stop())
         for page in context.pages:
             self.sockets.left(page, everything=True)
-        _forget(context)
 
-    def closing_page(self, page: Page) -> None:
+    async def closing_page(self, page: Any) -> None:
         # A test's own `finally` can close its page before we hear of the failure.
         if self.failed or sys.exc_info()[1]:
-            self._photograph([page])
+            await self._photograph([page])
 
     def adopt_trace(self, path: Path | str) -> None:
         """A trace that the project recorded itself stands in for ours."""
@@ -88,16 +89,15 @@ class Visit:
         """Take the screenshots at once, before a fixture's clean-up can change the page."""
         self.failed = True
         for context in list(open_contexts):
-            self._photograph(context.pages)
+            wait(context, self._photograph(context.pages))
 
     def finish(self) -> None:
         self.sockets.forget()
         for error in self.page_errors:
             process.finding("page-error", error)
         if self.failed and self._saw_browser:
-            for tracing in list(traced):
-                with contextlib.suppress(Error):
-                    tracing.stop_chunk(path=self._file("trace", "zip"))
+            for context in list(open_contexts):
+                wait(context, self._save_trace(context))
             failures.keep_text(self.test, "console", "The browser's console", "\n".join(self.console))
             for kind, file in self._files:
                 if file.exists():
@@ -109,11 +109,16 @@ class Visit:
         """Whether what closes now could explain a failure. What a fixture closes in peace does not."""
         return self.failed or self.in_body or sys.exc_info()[1] is not None
 
-    def _photograph(self, pages: list[Page]) -> None:
+    async def _save_trace(self, context: Any) -> None:
+        if context.tracing in traced:
+            with contextlib.suppress(Error):
+                await done(context.tracing.stop_chunk(path=self._file("trace", "zip")))
+
+    async def _photograph(self, pages: list[Any]) -> None:
         for page in pages:
             if page not in self._pictured:
                 self._pictured.append(page)
-                _screenshot(page, self._file("screenshot", "png"))
+                await _screenshot(page, self._file("screenshot", "png"))
 
     def _file(self, kind: str, suffix: str) -> Path:
         self._folder = self._folder or Path(tempfile.mkdtemp(prefix="nox-layers-visit-"))
@@ -141,25 +146,30 @@ class Visit:
                     failures.announce("video", "The page through the test", film)
 
 
-def _screenshot(page: Page, path: Path) -> None:
+async def _screenshot(page: Any, path: Path) -> None:
     # Chromium refuses until a page that has just navigated is first drawn.
     deadline = time.monotonic() + 5
     while not page.is_closed() and time.monotonic() < deadline:
         try:
-            page.screenshot(path=path, timeout=5000, scale="css")
+            await done(page.screenshot(path=path, timeout=5000, scale="css"))
             return
         except Error as error:
             if "Unable to capture" not in error.message:
                 return
 
 
-def _forget(context: BrowserContext) -> None:
+def _forget(context: Any) -> None:
     if context in open_contexts:
         open_contexts.remove(context)
-    traced.pop(context.tracing, None)
+    traced.discard(context.tracing)
 
 
-def _on_page(page: Page) -> None:
+def note_refusal(text: str) -> None:
+    if visit := current:
+        visit.console.append(f"network: {text}")
+
+
+def _on_page(page: Any) -> None:
     page.on("pageerror", _on_error)
     if current:
         current.sockets.watch(page)
