@@ -1,4 +1,4 @@
-"""What to configure when a layer failed because a module could not be imported."""
+"""What to configure when a layer failed because a module or a plugin is missing."""
 
 import json
 import os
@@ -21,6 +21,11 @@ def remedy_for_import(record: Record, layer: Layer, recipe: Recipe) -> str | Non
         return (
             "Django was not set up: configure pytest-django, or run Django's own runner with "
             f'command = ["python", "manage.py", "test"] {where}'
+        )
+    if layer.runs_pytest and (unknown := re.search(rb"unrecognized arguments: (--[\w-]+)", output)):
+        return (
+            f"pytest does not know {unknown[1].decode()}: if a plugin defines it, "
+            f"add that to the tests' dependencies, or to packages {where}"
         )
     if not (missing := re.search(rb"Error: No module named '(\w+)'", output)):
         return None

@@ -169,6 +169,7 @@ def test_requirements_files_that_tox_names(project):
         ("tests", 'args = ["-o", "pythonpath=."]'),
         ("unheard", "add its package"),
         ("but settings are not configured", '"manage.py", "test"'),
+        ("error: unrecognized arguments: --cov=shop", "pytest does not know --cov: if a plugin"),
     ],
 )
 def test_a_missing_module_gets_the_key_that_brings_it(project, module, words):
