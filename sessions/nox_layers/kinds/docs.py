@@ -33,7 +33,8 @@ class DocsCheck(Validator):
         from nox_layers.validators.docs import Docs
 
         keys = launch.layer.options(DocsKeys)
-        docs = Docs(launch.project.root, Sessions([*launch.session_names, *keys.other_sessions]))
+        sessions = Sessions([*launch.session_names, *keys.other_sessions])
+        docs = Docs(launch.project.root, sessions, launch.cache)
 
         def required(name: str) -> list[str]:
             return [

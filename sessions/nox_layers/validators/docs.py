@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from nox_layers.errors import nearest
 from nox_layers.validators.commands import Sessions, named_sessions
-from nox_layers.validators.markdown import Page, parse_page
-from nox_layers.validators.problems import Malformed, Problem, read_text
+from nox_layers.validators.pages import Page, read_page
+from nox_layers.validators.problems import Malformed, Problem
 
 #: An address with a scheme or host, a path from a site's root, or a template's expression.
 _NOT_RELATIVE = re.compile(r"[a-zA-Z][\w+.-]*:|/|.*\{[{%]")
@@ -28,12 +28,13 @@ def repository_of(root: Path) -> Path:
 
 
 class Docs:
-    def __init__(self, root: Path, sessions: Sessions) -> None:
+    def __init__(self, root: Path, sessions: Sessions, cache: Path | None = None) -> None:
         self._root, self._sessions = root, sessions
         self._repository = repository_of(root)
         self._is_site = any(any(root.glob(pattern)) for pattern in _SITE_GENERATORS)
-        self._page = functools.cache(_read_page)
+        self._page = functools.cache(functools.partial(_read_page, cache=cache))
         self._names = functools.cache(_names_in)
+        self._missing = functools.cache(self._find_missing)
 
     def check(self, file: Path, required: list[str]) -> Iterator[Problem]:
         """``required`` are the keys that its front matter must have."""
@@ -57,8 +58,8 @@ class Docs:
     def _fault(self, file: Path, target: str) -> str | None:
         address, _, anchor = target.partition("#")
         if relative := unquote(address.partition("?")[0]):
-            file = Path(os.path.normpath(file.parent / relative))
-            if not file.is_relative_to(self._repository):
+            file = Path(os.path.normpath(os.path.join(os.path.dirname(file), relative)))
+            if file.parts[: len(self._repository.parts)] != self._repository.parts:
                 return None  # On GitHub, ../../issues is one of the repository's own pages.
             if (fault := self._missing(file)) and (
                 not self._is_site or self._missing(file := file.with_suffix(".md"))
@@ -73,7 +74,7 @@ class Docs:
             return f"{file.name} is malformed at line {error.problem.line}"
         return None if anchor in anchors else f"{file.name} has no such heading. {_suggest(anchor, anchors)}"
 
-    def _missing(self, file: Path) -> str | None:
+    def _find_missing(self, file: Path) -> str | None:
         """Compares names itself, so that macOS and Windows see the letter case as a web server would."""
         folder = self._repository
         for part in file.relative_to(folder).parts:
@@ -90,8 +91,8 @@ def _suggest(word: str, valid: set[str]) -> str:
     return offer if 0 < len(offer) < 120 and valid else "Correct the link, or remove it."
 
 
-def _read_page(file: Path) -> Page:
-    page = parse_page(read_text(file))
+def _read_page(file: Path, cache: Path | None) -> Page:
+    page = read_page(file, cache)
     page.anchors = set(map(_composed, page.anchors))
     return page
 

@@ -1,10 +1,9 @@
-"""What a Markdown page holds: its front matter, anchors, links and code."""
+"""Finds a Markdown page's front matter, anchors, links and code."""
 
 import logging
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from typing import Any
 
@@ -12,6 +11,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
+from nox_layers.validators.pages import Page
 from nox_layers.validators.problems import Malformed, Problem, members, parse_yaml
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -19,31 +19,9 @@ _OPENS_FRONT_MATTER = re.compile(r"---[ \t]*\n[\w-]+:")
 _CUSTOM_ID = re.compile(r"\{:? *#([^\s{}]+)(?:\s[^{}]*)?\}")
 _REFERENCE = re.compile(r"(?<![\w\])])\[([^\[\]]+)\]\[([^\[\]]*)\]")
 _PROSE = ("text", "code_inline")
-_SHELLS = (
-    "",
-    "sh",
-    "bash",
-    "shell",
-    "zsh",
-    "fish",
-    "console",
-    "shell-session",
-    "text",
-    "powershell",
-    "yaml",
-    "yml",
-)
-
-
-@dataclass
-class Page:
-    #: The keys that have a value, or ``None`` without front matter.
-    front_matter: set[str] | None = None
-    anchors: set[str] = field(default_factory=set)
-    #: Each with its line. Images are links too.
-    links: list[tuple[int, str]] = field(default_factory=list)
-    code: list[tuple[int, str]] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+#: Most paragraphs have no link, code, HTML or id, and need no parsing.
+_MARKUP = re.compile(r"[\[`<{]")
+_SHELLS = re.compile("|(ba|z|fi)?sh|(power)?shell|shell-session|console|text|ya?ml", re.IGNORECASE)
 
 
 class _State(StateInline):
@@ -55,10 +33,10 @@ class _State(StateInline):
         return token
 
 
-def _parse_inline(source: str, parser: MarkdownIt, env: Any, tokens: list[Token]) -> list[Token]:
-    state = _State(source, parser, env, tokens)
-    parser.inline.tokenize(state)
-    for rule in parser.inline.ruler2.getRules(""):
+def _parse_inline(source: str, env: dict[str, Any]) -> list[Token]:
+    state = _State(source, _PARSER, env, [])
+    _PARSER.inline.tokenize(state)
+    for rule in _PARSER.inline.ruler2.getRules(""):
         rule(state)
     return state.tokens
 
@@ -66,8 +44,7 @@ def _parse_inline(source: str, parser: MarkdownIt, env: Any, tokens: list[Token]
 # nox shows every level of log, and the parser logs each rule that it tries.
 logging.getLogger("markdown_it").setLevel(logging.WARNING)
 # Escaped brackets stay apart from text, so that they are not taken for a reference.
-_PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("text_join")
-_PARSER.inline.parse = _parse_inline  # type: ignore[method-assign, assignment]
+_PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable(["inline", "text_join"])
 
 
 class _Html(HTMLParser):
@@ -96,12 +73,15 @@ def parse_page(text: str) -> Page:
         raise Malformed(1, "the front matter never ends: close it with a line of ---")
 
     headings: Counter[str] = Counter()
-    tokens, line = _PARSER.parse(text if text.endswith("\n") else text + "\n"), 1
+    references: dict[str, Any] = {}
+    tokens, line = _PARSER.parse(text if text.endswith("\n") else text + "\n", references), 1
     for index, token in enumerate(tokens):
         line = token.map[0] + 1 if token.map else line
-        if token.type == "inline":
+        is_heading = tokens[index - 1].type == "heading_open"
+        if token.type == "inline" and (is_heading or _MARKUP.search(token.content)):
+            token.children = _parse_inline(token.content, references)
             _read_inline(page, token, line)
-            if tokens[index - 1].type == "heading_open":
+            if is_heading:
                 slug = _slug(token)
                 page.anchors.add(f"{slug}-{headings[slug]}" if headings[slug] else slug)
                 headings[slug] += 1
@@ -114,7 +94,7 @@ def parse_page(text: str) -> Page:
                 page.problems.append(
                     Problem(line, f"the code block never ends: close it with {token.markup}")
                 )
-            elif token.info.strip().partition(" ")[0].lower() in _SHELLS:
+            elif _SHELLS.fullmatch(token.info.strip().partition(" ")[0]):
                 page.code.append((line + 1, token.content))
     return page
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import yaml
 
 MAX_BYTES = 5_000_000
+_TOO_DEEP = "the YAML is nested too deeply: flatten it"
 
 
 class Problem(NamedTuple):
@@ -33,19 +34,32 @@ def read_text(file: Path) -> str:
         raise Malformed(1, f"cannot be read: {error.strerror}") from None
 
 
+class _Composer(yaml.composer.Composer, yaml.resolver.Resolver):
+    """libyaml parses many times as fast, but its own composer crashes on deep nesting."""
+
+    def __init__(self, text: str) -> None:
+        yaml.composer.Composer.__init__(self)
+        yaml.resolver.Resolver.__init__(self)
+        parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
+        self.check_event, self.peek_event = parser.check_event, parser.peek_event
+        self.get_event = parser.get_event
+
+
 def parse_yaml(text: str, first_line: int = 1) -> yaml.Node | None:
     """The nodes, which know their lines. Aliases are not expanded, so they cannot exhaust memory."""
     try:
-        node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+        node: yaml.Node | None = _Composer(text).get_single_node()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # Newer releases of libyaml have a limit of their own.
+            raise Malformed(first_line, _TOO_DEEP) from None
         line = error.problem_mark.line if error.problem_mark else 0
         context = f" {error.context}" if error.context else ""
         raise Malformed(first_line + line, f"not valid YAML: {error.problem}{context}") from None
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position)
+        line = text.encode().count(b"\n", 0, error.position)
         raise Malformed(first_line + line, f"not valid YAML: {error.reason}") from None
     except RecursionError:
-        raise Malformed(first_line, "the YAML is nested too deeply: flatten it") from None
+        raise Malformed(first_line, _TOO_DEEP) from None
     return node
 
 

@@ -123,3 +123,17 @@ def test_commands_must_name_sessions(check, project):
 )
 def test_sessions_are_read_as_a_shell_would(script, names):
     assert [name for _, name in named_sessions(script)] == names
+
+
+def test_a_page_that_is_remembered_is_judged_against_todays_files(project, tmp_path):
+    def lines():
+        docs = Docs(project.root, Sessions([]), cache=tmp_path / "cache")
+        return [problem.line for problem in docs.check(project.root / "a.md", [])]
+
+    project.write({"a.md": "[b](b.md#one)\n\n[x][y]\n", "b.md": "# One\n"})
+    assert lines() == lines() == [3]
+    project.write({"b.md": "# Two\n"})
+    assert lines() == [3, 1]
+    for entry in (tmp_path / "cache").iterdir():
+        entry.write_bytes(entry.read_bytes()[:50])
+    assert lines() == [3, 1]
