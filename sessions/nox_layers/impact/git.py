@@ -77,7 +77,8 @@ def fork_point(folder: Path, revision: str) -> str:
 def changed_paths(folder: Path, revision: str) -> list[str]:
     """Files that differ from ``revision``: committed, uncommitted, untracked, and both ends of a rename."""
     commit = resolve(folder, revision)
-    tracked = names(folder, "diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--")
+    options = ["--name-only", "--no-renames", "--ignore-submodules=none", "--relative", "-z"]
+    tracked = names(folder, "diff", *options, commit, "--")
     untracked = names(folder, "ls-files", "--others", "--exclude-standard", "-z")
     return sorted({*tracked, *untracked})
 

@@ -59,8 +59,12 @@ def link(root: Path, worktree: Path) -> str:
         return f"{target} is already on {wanted}"
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{target} already exists: move it away, then link again")
-    # A test worktree whose source worktree was removed would still hold its branch.
-    git.git(tests, "worktree", "prune")
+    # A test worktree whose source worktree was removed still holds its branch and its path.
+    for entry in git.text(tests, "worktree", "list", "--porcelain").split("\n\n"):
+        first, *facts = entry.splitlines()
+        old = Path(first.removeprefix("worktree "))
+        if (f"branch refs/heads/{wanted}" in facts or old == target.resolve()) and not old.exists():
+            git.git(tests, "worktree", "remove", str(old))
     if git.find(tests, f"refs/heads/{wanted}"):
         git.git(tests, "worktree", "add", str(target), wanted)
     else:

@@ -105,6 +105,20 @@ def test_base_with_nothing_recorded_uses_the_groups(shop):
     assert shop.ran(code=1) == {"test_gross", "test_net", "test_untracked"}
 
 
+def test_both_ends_of_a_rename_count(shop):
+    shop.write({"tests/conftest.py": "ANSWER = 42\n"}).commit()
+    shop.git("mv", "tests/conftest.py", "tests/test_price_helpers.py")
+    assert "every test: tests/conftest.py is shared" in shop.changed("--base", "main", "--dry-run").stdout
+
+
+def test_a_submodule_counts_whatever_git_is_told_to_ignore(shop):
+    shop.write({"vendor/lib.py": ""}).commit("vendor")
+    shop.commit()
+    shop.git("config", "diff.ignoreSubmodules", "all")
+    shop.edit("vendor/lib.py", "", "LEVEL = 2")
+    assert "every test: no group explains vendor" in shop.changed("--base", "main", "--dry-run").stdout
+
+
 def test_the_groups_do_not_hide_an_always_run_test(shop):
     shop.write({"tests/test_time.py": "import pytest\n\n@pytest.mark.always_run\ndef test_time(): pass\n"})
     shop.commit()
@@ -159,3 +173,18 @@ def test_tests_in_their_own_repository(shop, new_project):
     other.git("-C", "tests", "switch", "-c", "source-next", "main")
     assert other.changed().code == 0
     assert "is not a worktree of this project" in groups(shop, "link", "nowhere").output
+
+
+def test_link_takes_a_branch_from_a_removed_worktree_and_spares_others(shop, tmp_path):
+    shop.write({".gitignore": ".nox\n/tests/\n"}).commit("tests")
+    shop.commit()
+    shop.git("-C", "tests", "worktree", "add", str(tmp_path / "unplugged"))
+    (tmp_path / "unplugged").rename(tmp_path / "away")
+    shop.git("branch", "tax")
+    for name in ("first", "second", "second"):
+        shop.git("worktree", "add", str(tmp_path / name), "tax")
+        run = groups(shop, "link", str(tmp_path / name))
+        assert run.code == 0, run
+        shop.git("worktree", "remove", "--force", str(tmp_path / name))
+    (tmp_path / "away").rename(tmp_path / "unplugged")
+    assert shop.git("-C", str(tmp_path / "unplugged"), "branch", "--show-current") == "unplugged"

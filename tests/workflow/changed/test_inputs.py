@@ -73,7 +73,8 @@ FILES = {
         f"def {name}():\n    return '{name}'\n\n\n"
         for name in (
             *("cached", "single", "table", "alias", "put", "lazy", "prop", "memo", "classy", "default"),
-            *("disk", "imported", "slots", "task", "guarded", "renamed", "outside", "items", "raced"),
+            *("disk", "imported", "slots", "task", "guarded", "renamed", "outside", "items", "thrown"),
+            "raced",
         )
     ),
     "app/filling.py": """
@@ -89,6 +90,7 @@ FILES = {
     """,
     "app/keep.py": """
         import asyncio
+        import contextlib
         import functools
         import tempfile
         import threading
@@ -179,13 +181,35 @@ FILES = {
             inside.set()
             _other = go.wait()
 
-        def raced():
-            if "_raced" not in vars(raced):
-                inside, raced.go = threading.Event(), threading.Event()
-                threading.Thread(target=_other_keeper, args=(inside, raced.go)).start()
+        def _race(go):
+            if not hasattr(_race, "kept"):
+                inside = threading.Event()
+                thread = threading.Thread(target=_other_keeper, args=(inside, go))
+                thread.start()
                 inside.wait()
-                raced._raced = work.raced()
-            return raced._raced
+                _race.kept = work.raced()
+                return thread
+
+        def raced():
+            go = threading.Event()
+            thread = _race(go)
+            go.set()
+            if thread:
+                thread.join()
+            return _race.kept
+
+        @contextlib.contextmanager
+        def _filling():
+            try:
+                yield
+            except KeyError:
+                _filling.kept = work.thrown()
+
+        def thrown():
+            if not hasattr(_filling, "kept"):
+                with _filling():
+                    raise KeyError
+            return _filling.kept
 
         class Items(dict):
             def items(self):
@@ -354,8 +378,15 @@ FILES = {
             yield plain.for_fixture(), brief.Wide()
             plain.for_teardown()
 
-        def test_sets_up(wide):
-            assert wide[1].value == "wide"
+        class Asker:
+            found = None
+
+            def ask(self, request):
+                self.found = self.found or request.getfixturevalue("wide")
+                return self.found
+
+        def test_sets_up(request):
+            assert Asker().ask(request)[1].value == "wide"
 
         def test_reuses(request):
             assert request.getfixturevalue("wide")[1].value == "wide"
@@ -407,21 +438,23 @@ FILES = {
 
         NAMES = [name for name in vars(work) if not name.startswith("_")]
 
-        def test_warms():
-            for name in NAMES:
-                getattr(work, name)()
-                getattr(keep, name)()
-            keep.raced.go.set()
-            pages.PAGES.get_template("page.html")
+        # One test each, or a trap that passes on all of a test's inputs would hide the others.
+        @pytest.mark.parametrize("name", NAMES)
+        def test_warms(name):
+            getattr(work, name)()
+            getattr(keep, name)()
 
-        def test_checks():
-            for name in NAMES:
-                assert getattr(keep, name)() == name
-            keep.raced.go.set()
+        @pytest.mark.parametrize("name", NAMES)
+        def test_checks(name):
+            assert getattr(keep, name)() == name
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_page(turn):
             assert pages.PAGES.get_template("page.html").render() == "page"
     """,
 }
 TRAPS = [line[4:-3] for line in FILES["app/work.py"].splitlines() if line.startswith("def ")]
+TESTS = 25 + 2 * len(TRAPS)
 PLAIN = {
     *"test_calls_helper test_checks_helper test_file test_listing test_absent test_variable".split(),  # noqa: SIM905
     *"test_optional test_own_files test_thread test_fork test_sets_up test_reuses test_brief".split(),  # noqa: SIM905
@@ -438,7 +471,7 @@ def recorded(new_project):
     temporary = project.root.parent / "temporary"
     temporary.mkdir()
     project.env["TMPDIR"] = str(temporary)
-    assert len(project.ran("--workers", "1")) == 25
+    assert len(project.ran("--workers", "1")) == TESTS
     return project
 
 
@@ -499,8 +532,8 @@ def test_an_edit_selects_its_users_and_no_others(recorded, file, old, new, tests
 @pytest.mark.parametrize(
     ("file", "old", "new", "test"),
     [
-        *(("app/work.py", f"'{name}'", "None", "test_checks") for name in TRAPS),
-        ("data/page.html", "page", "leaf", "test_checks"),
+        *(("app/work.py", f"'{name}'", "None", f"test_checks[{name}]") for name in TRAPS),
+        ("data/page.html", "page", "leaf", "test_page[2]"),
         ("app/fast.py", '"compiled"', "0", "test_unseen"),
         ("app_extras.py", None, "", "test_optional"),
         ("tests/conftest.py", None, "", "test_file"),
@@ -539,7 +572,7 @@ def test_line_endings_and_a_byte_order_mark_are_no_change(recorded):
 )
 def test_workers_record_the_same(project, args):
     project.write(FILES)
-    assert len(project.ran(*args)) == 25
+    assert len(project.ran(*args)) == TESTS
     assert project.selected() == {}
     project.edit("app/cli.py", "hello", "bye")
     project.edit("app/plain.py", "1 + step", "2 + step")

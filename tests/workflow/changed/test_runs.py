@@ -163,6 +163,21 @@ def test_coverage_is_as_without_tracing(shop):
     assert shop.ran() == {"test_gross"}
 
 
+def test_a_test_that_stops_the_tracer_depends_on_everything(shop):
+    blind = """
+        import sys
+
+        def test_blind():
+            sys.settrace(None)
+            sys.setprofile(None)
+            if hasattr(sys, "monitoring"):
+                sys.monitoring.set_events(3, 0)
+    """
+    shop.write({"tests/test_z_blind.py": blind}).ran("--workers", "1")
+    shop.edit("shop/prices.py", "12", "6 * 2")
+    assert set(shop.selected()) == {"test_gross", "test_blind"}
+
+
 def test_a_new_package_selects_everything(shop):
     assert shop.ran(venv=True) == ALL
     assert shop.ran(venv=True) == set()

@@ -40,7 +40,7 @@ class Calls:
         """Report again the functions that have been reported. ``afresh`` at the start of a test."""
 
     def intact(self) -> bool:
-        """Whether every call since the last question was seen. If not, watching resumes."""
+        """Whether every call since the last question was seen."""
         raise NotImplementedError
 
     def displace(self, event: str) -> None:
@@ -83,8 +83,9 @@ if sys.version_info >= (3, 12):
                 monitoring.register_callback(self._TOOL, event, self._started)
             for event in (events.PY_RETURN, events.PY_YIELD, events.PY_UNWIND):
                 monitoring.register_callback(self._TOOL, event, self._ended)
+            monitoring.register_callback(self._TOOL, events.PY_THROW, self._thrown)
             monitoring.set_events(self._FINDER, events.PY_START)
-            monitoring.set_events(self._TOOL, events.PY_UNWIND)
+            monitoring.set_events(self._TOOL, events.PY_UNWIND | events.PY_THROW)
 
         def _found(self, code: CodeType, offset: int) -> object:
             frame = sys._getframe(1)
@@ -114,12 +115,22 @@ if sys.version_info >= (3, 12):
                 self._silent.append(site)
             return sys.monitoring.DISABLE
 
+        def _thrown(self, code: CodeType, offset: int, error: BaseException) -> None:
+            """A generator that resumes with an exception has no PY_RESUME."""
+            if (site := self._sites.get(id(code))) and site.role:
+                self._watcher.sink.enter(site, sys._getframe(1))
+            elif site:
+                self._watcher.sink.ran(site)
+
         def _ended(self, code: CodeType, offset: int, value: object) -> None:
             sink = self._watcher.sink
             if sink.entered:
                 sink.leave(sys._getframe(1))
 
         def arm(self, *, afresh: bool = False) -> None:
+            if afresh:
+                # One that was armed while another thread was silencing it has stayed silent.
+                self._silent += set(self._hot).difference(self._silent)
             while self._silent:
                 site = self._silent.pop()
                 sys.monitoring.set_local_events(self._TOOL, site.code, 0)

@@ -51,6 +51,8 @@ class Collector:
         self.uses.read_log(owner)
         if not self._watcher.calls.intact():
             owner.add(("unseen", "", "another tracer or profiler", ""))
+        # A call with a role that is still under way has taken part of its work.
+        owner.update(self._inner)
         self._owners.remove(owner)
         if len(self._owners) == 1:
             self.uses.settle_children()

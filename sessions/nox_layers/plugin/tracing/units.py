@@ -109,16 +109,13 @@ class Sources:
 
     def kept_for(self, unit: Unit) -> set[Bag]:
         """The work whose result this code may find ready."""
-        is_module = unit is unit.source.module
-        # Of code that ran only in a child, which may be a fork, we know no names.
-        signs = unit.source.outline.names if is_module else () if unit.sites else self.kept
+        signs = unit.source.outline.names if unit is unit.source.module else ()
         found = {bag for sign in signs for bag in self.kept.get(sign, ())}
         for site in unit.sites:
             if site.role == CLOSURE:  # Whoever holds a closure has the function that made it as an input.
                 found.add(site.kept)
-            if not self.kept.keys().isdisjoint([*site.code.co_names, *_strings(site.code)]):
-                # A keeper's own calls are seen as they happen.
-                found |= {bag for sign in _read(site.code) for bag in self.kept.get(sign, ())} - {site.kept}
+            # A keeper's own calls are seen as they happen.
+            found |= {bag for sign in _read(site.code) for bag in self.kept.get(sign, ())} - {site.kept}
         return set(filter(None, found))
 
     def modules(self, names: Iterable[str], package: str = "") -> set[Unit | Bag | Fact]:
@@ -139,14 +136,13 @@ class Sources:
         return found
 
 
-def _strings(code: CodeType) -> list[str]:
-    return [constant for constant in code.co_consts if type(constant) is str]
-
-
 def _read(code: CodeType) -> list[str]:
-    """The variables and attributes that code reads, and the strings that it may give to ``getattr``."""
-    steps = (step for step in dis.get_instructions(code) if step.opcode in dis.hasname)
-    return [*(step.argval for step in steps if not step.opname.startswith("STORE")), *_strings(code)]
+    """The variables and attributes that code may read, and the strings that it may give to ``getattr``."""
+    names: Iterable[str] = code.co_names
+    if code.co_name == "__init__":  # It names every attribute. Elsewhere, the slow look would gain little.
+        steps = (step for step in dis.get_instructions(code) if step.opcode in dis.hasname)
+        names = (step.argval for step in steps if step.opname != "STORE_ATTR")
+    return [*names, *(constant for constant in code.co_consts if type(constant) is str)]
 
 
 class Graph:

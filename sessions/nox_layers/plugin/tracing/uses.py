@@ -28,7 +28,7 @@ _STYLES_OUTPUT = frozenset({"TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR",
 class Child:
     def __init__(self) -> None:
         self.bag = Bag()
-        #: Its name, until it reports that it is traced.
+        #: Its name, until it reports that it is traced. ``None`` for a fork.
         self.unseen: str | None = None
         #: It belongs to a fixture or to every test, and not to the test during which it works.
         self.is_lasting = False
@@ -193,3 +193,5 @@ class Uses:
         for child in self._children.values():
             if child.unseen:
                 child.bag.add(("unseen", "", child.unseen, ""))
+            elif child.unseen is None:  # A fork has all that we keep, and does not say what it names.
+                child.bag.update(*self.sources.kept.values())
