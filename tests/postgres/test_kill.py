@@ -1,14 +1,12 @@
 """Nothing of a killed run stays, and a live run beside it is spared."""
 
 import contextlib
-import socket
 
 import psutil
 import pytest
 
 from harness import is_gone, wait_for
-from nox_layers.services.postgres import server
-from postgres_support import LAYER, decoy_server, query, spec_for
+from postgres_support import LAYER, decoy_server
 
 WAIT = """
 import os, pathlib, time
@@ -107,12 +105,3 @@ def test_a_shared_server(project, paused, tmp_path):
         assert decoy.contents() == spared
         (project.root / "go").touch()
         assert project.finish(live).code == 0 and decoy.is_pristine
-
-
-def test_a_port_taken_at_the_last_moment(tmp_path, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as squatter:
-        ports = [server.free_port(), squatter.getsockname()[1]]
-        monkeypatch.setattr(server, "free_port", ports.pop)
-        with contextlib.closing(server.Server(spec_for(tmp_path, database="postgres"), "a")) as own:
-            own.initialise("word")
-            assert query(own.start("word").url(), "select 1") == [(1,)] and not ports

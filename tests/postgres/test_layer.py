@@ -3,9 +3,12 @@
 import json
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from nox_layers.services.postgres import programs
 from postgres_support import LAYER, SCHEMA, decoy_server, query
 
 APP = """
@@ -239,7 +242,18 @@ def test_the_template_follows_what_migrate_reads(project):
     assert after({"migrations/2.sql": "insert into t values (10)"}) == (3, 12)
     assert after({"models.py": "TABLE = 'create table t as select 100 n'"}) == (4, 112)
     assert after({}, EXTRA="1000") == (5, 1112)
-    assert after({"pyproject.toml": config + "template-max-age = 0"}, EXTRA="1000") == (6, 1112)
+    with tempfile.TemporaryDirectory(dir="/tmp") as readable:
+        os.chmod(readable, 0o755)
+        for program in programs.find().iterdir():
+            Path(readable, program.name).write_text(f'#!/bin/sh\nexec "{program}" "$@"\n')
+            Path(readable, program.name).chmod(0o755)
+        assert after({}, NOX_LAYERS_POSTGRES_BIN=readable) == (6, 112)
+        Path(readable, "postgres").touch()  # As an upgrade in place does.
+        assert after({}, NOX_LAYERS_POSTGRES_BIN=readable) == (7, 112)
+        assert (
+            after({"pyproject.toml": config + "template-max-age = 0"}, NOX_LAYERS_POSTGRES_BIN=readable)[0]
+            == 8
+        )
     assert len(list(project.root.glob(".nox/layers/cache/postgres/*/*/data"))) == 1
 
 

@@ -3,14 +3,18 @@
 import contextlib
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import psycopg
 import pytest
 
 from docker_stub import StubEngine
+from harness import wait_for
 from nox_layers.errors import UserError
 from nox_layers.services.postgres import programs
 from nox_layers.services.postgres.reset import Resetter
@@ -263,3 +267,55 @@ def test_look_alikes_survive_the_sweep(project, decoy):
     survived = name in decoy.contents()
     query(decoy.url(), f"drop database if exists {name}")
     assert survived
+
+
+def test_two_runs_clone_at_once_though_migrate_left_a_session(decoy, opened):
+    script = """
+import os, psycopg
+connection = psycopg.connect(autocommit=True)
+connection.execute("create table t ()")
+connection.pgconn.send_query(b"select pg_sleep(600)")
+os._exit(0)
+"""
+    with psycopg.connect(decoy.url(), autocommit=True) as bystander, ThreadPoolExecutor(4) as threads:
+        runs = [opened(decoy.url("maker"), migrate=[sys.executable, "-c", script]) for _ in range(2)]
+        leases = [threads.submit(run.lease, worker, None) for run in runs for worker in ("gw0", "gw1")]
+        addresses = [lease.result()[0] for lease in leases]
+        assert bystander.execute("table users").fetchall() == [("precious",)]
+    assert [query(address.url(), "select count(*) from t") for address in addresses] == [[(0,)]] * 4
+    assert len({address.database for address in addresses}) == 4
+
+
+def test_slow_drops_on_a_durable_server_are_off_the_tests_path_and_capped(tmp_path, opened):
+    if os.path.isdir("/dev/shm"):  # Where fsync costs nothing. `opened` restores the variables.
+        os.environ["NOX_LAYERS_SCRATCH"] = "/dev/shm"
+
+    def databases():
+        return len(query(decoy.url(), "select 1 from pg_database"))
+
+    def spoil():
+        query(address.url(), "create table t ()")
+        assert resetter.reset(lambda work: [], after_test=True)[0] == "clone"
+
+    with decoy_server(tmp_path, fsync="on") as decoy, ThreadPoolExecutor(1) as thread:
+        if query(decoy.url(), "show server_version_num") < [("15",)]:
+            pytest.skip("before 15, a clone waits for a checkpoint too")
+        server = opened(decoy.url("maker"))
+        address, site = server.lease("w", None)
+        resetter, before = Resetter(site()), databases()
+        # A drop waits for a checkpoint, as it does behind a steady writer.
+        ((pid,),) = query(decoy.url(), "select pid from pg_stat_activity where backend_type = 'checkpointer'")
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            for _ in range(5):
+                spoil()
+            held_back = thread.submit(spoil)
+            wait_for(lambda: databases() == before + 6)
+            assert not held_back.done()
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        held_back.result()
+        with psycopg.connect(address.url()):  # A pool that has connected again.
+            assert server.close() == []
+        resetter.close()
+        assert decoy.is_pristine and query(decoy.url(), "show fsync") == [("on",)]

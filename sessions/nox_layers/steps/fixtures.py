@@ -14,7 +14,6 @@ from nox_layers.steps import Step
 
 if TYPE_CHECKING:
     from nox_layers.evidence.records import Record
-    from nox_layers.plugin.app.options import AppOptions
     from nox_layers.steps import Proceed
     from nox_layers.steps.launch import Launch
 
@@ -66,7 +65,7 @@ class Fixtures(Step):
         inputs: list[str] = []
         with ExitStack() as stack:
             if options.migrate and options.can_steer(options.migrate) and not options.postgres:
-                from nox_layers.services.sqlite_template import migrated
+                from nox_layers.services.sqlite import migrated
 
                 try:
                     file, inputs = stack.enter_context(migrated(launch, options))
@@ -75,32 +74,15 @@ class Fixtures(Step):
                     # It fails the tests that need the database, and any edit may be its cure.
                     options.problem, inputs = str(error), [str(launch.project.root)]
             if layer.runs_pytest:
-                launch.plugins["nox_layers.plugin.app.sqlite"] = vars(options)
+                launch.plugins["nox_layers.plugin.sqlite"] = vars(options)
             else:
-                _give_command_a_file(launch, options, stack)
+                from nox_layers.services.sqlite import for_command
+
+                stack.enter_context(for_command(launch, options))
             record = proceed(launch)
         if inputs:
             record.details["inputs"] = [*record.details.get("inputs", []), *inputs]
         return record
-
-
-def _give_command_a_file(launch: Launch, options: AppOptions, stack: ExitStack) -> None:
-    import shutil
-
-    from nox_layers.plugin.migrations.targets import SqliteTarget
-    from nox_layers.services.scratch import Scratch
-
-    if options.problem:
-        raise UserError(options.problem)
-    path = stack.enter_context(Scratch("sqlite")).path / "test.sqlite3"
-    launch.placeholders["db_path"] = str(path)
-    launch.env |= options.filled(launch.placeholders)
-    if options.migrated:
-        shutil.copyfile(options.migrated, path)
-    elif not options.postgres:
-        SqliteTarget(
-            path, options, launch.process_env(), launch.placeholders, launch.folder / "migrate.log"
-        ).build()
 
 
 STEP = Fixtures()

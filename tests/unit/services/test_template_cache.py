@@ -1,7 +1,6 @@
 import os
-from types import SimpleNamespace
 
-from nox_layers.services.postgres.cache import Cache
+from nox_layers.services.templates import Cache, Recipe
 
 
 def test_a_template_with_damaged_contents_is_built_again(tmp_path):
@@ -11,8 +10,8 @@ def test_a_template_with_damaged_contents_is_built_again(tmp_path):
         os.utime(folder / "data/table", (1, 1))
 
     def template():
-        spec = SimpleNamespace(schema=None, migrate=None)
-        with Cache(tmp_path / "cache", tmp_path, spec, "key", 3600).template(build) as folder:
+        recipe = Recipe(None, None, str(tmp_path), {})
+        with Cache(tmp_path / "cache", tmp_path, recipe, "key", 3600).template(build) as folder:
             return folder
 
     first = template()

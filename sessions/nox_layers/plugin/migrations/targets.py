@@ -100,11 +100,3 @@ class Target(abc.ABC):
         Service(f"`{' '.join(command)}`", words, env=env, cwd=self._options.cwd, log=self._log).finish(
             _TIMEOUT
         )
-
-
-def __getattr__(name: str) -> Any:
-    if name != "SqliteTarget":
-        raise AttributeError(name)
-    from nox_layers.plugin.migrations import sqlite
-
-    return getattr(sqlite, name)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from nox_layers.services.postgres.sql import Sql, array, in_scope, literal
@@ -11,7 +13,7 @@ _SEED_BYTES = 64 << 20
 
 _TABLES = """
 select format('%I.%I', n.nspname, c.relname) as name, pg_relation_size(c.oid) as size,
-  c.relpersistence = 'p' as logged, c.relkind = 'r' as writable,
+  c.relpersistence = 'p' as logged, c.relkind = 'r' as writable, row_security_active(c.oid) as forced,
   exists(select from pg_stats s where (s.schemaname, s.tablename) = (n.nspname, c.relname)) as analysed,
   (select json_object_agg(format('%I.%I', n.nspname, i.relname),
      json_build_array(pg_relation_size(i.oid), i.relam = 403))
@@ -47,6 +49,8 @@ class Table:
     size: int
     logged: bool
     analysed: bool
+    #: Row security binds even its owner, which we are.
+    forced: bool
     #: By name: its size, and whether it is a B-tree.
     indexes: dict[str, tuple[int, bool]]
     #: The planner's relpages, reltuples and relallvisible, for the table and each index.
@@ -85,11 +89,12 @@ class Baseline:
             row.update({key: row[key] or {} for key in ("indexes", "triggers")})
             table = Table(**row)
             self.tables[table.name] = table
-            if seeded:
-                table.digest = sql.run(_digest(table))
-            if restorable and table.size <= room:
-                table.rows = sql.copy_out(table.name) if seeded else b""
-                room -= len(table.rows)
+            with _every_row_visible(sql, [table]):
+                if seeded:
+                    table.digest = sql.run(_digest(table))
+                if restorable and table.size <= room:
+                    table.rows = sql.copy_out(table.name) if seeded else b""
+                    room -= len(table.rows)
         for row in sql.rows(_SEQUENCES.format(scope=scope)):
             (state,) = sql.rows(f"select last_value as value, is_called from {row['name']}")
             self.sequences[row["name"]] = Sequence(**row, **state)
@@ -137,8 +142,9 @@ class Baseline:
             if s
         ]
         # The planner takes more than linear time over a long union.
-        for start in range(0, len(checks), 50):
-            differing.update(sql.column(" union all ".join(checks[start : start + 50])))
+        with _every_row_visible(sql, [table for table in tables if table.digest]):
+            for start in range(0, len(checks), 50):
+                differing.update(sql.column(" union all ".join(checks[start : start + 50])))
         if statistics and tables:
             values = ",".join(
                 f"({literal(t.name)}, {literal(name)}::regclass, {pages}, {tuples}::real, {visible})"
@@ -163,6 +169,19 @@ def resized(sql: Sql, expected: list[tuple[str, str, int]]) -> list[str]:
     return sql.column(
         f"select label from unnest({columns}) v(label, id, size) where pg_relation_size(id) <> size"
     )
+
+
+def switch_row_security(tables: Iterable[Table], how: str) -> list[str]:
+    return [f"alter table {table.name} {how} row level security" for table in tables if table.forced]
+
+
+@contextlib.contextmanager
+def _every_row_visible(sql: Sql, tables: list[Table]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if lift := switch_row_security(tables, "no force"):
+            stack.callback(sql.run, "rollback")
+            sql.run("begin", *lift)
+        yield
 
 
 def _digest(table: Table) -> str:

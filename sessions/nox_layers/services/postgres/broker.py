@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import json
 import os
 import signal
@@ -44,6 +45,11 @@ class Lease:
             self._outcome = source.lease(worker, self._stack)
         except Exception as error:
             self._outcome = error
+        else:
+            # psycopg loads while pytest collects, and not in the first test.
+            threading.Thread(
+                target=importlib.import_module, args=[f"{__package__}.reset"], daemon=True
+            ).start()
 
     def started(self) -> tuple[Address, Callable[[], Site]]:
         self._starting.join()

@@ -70,6 +70,9 @@ class Catalog:
         if "pg_statistic" not in self._columns:
             schemas = in_scope("to_regnamespace(quote_ident(schemaname))", self._schema)
             parts.append(f"(select sum(hashtextextended(s::text, 0)) from pg_stats s where {schemas})")
+        if "pg_largeobject" not in self._columns and not self._schema:
+            objects = "pg_largeobject_metadata where pg_has_role(lomowner, 'usage')"
+            parts.append(f"(select sum(hashtextextended(oid || md5(lo_get(oid)), 0)) from {objects})")
         return self._sql.run(f"select md5(array[{','.join(parts)}]::text)") or ""
 
     def _ours(self, catalog: str) -> str | None:
@@ -126,7 +129,13 @@ class Catalog:
             sql.run(f"drop schema if exists {self._schema} cascade", f"create schema {self._schema}")
             return True
         self.drop_newer(FIRST_USER_OID - 1)
-        sql.run("select lo_unlink(oid) from pg_largeobject_metadata", "drop schema if exists public cascade")
+        sql.run("select lo_unlink(oid) from pg_largeobject_metadata")
+        # Before 15 it belongs to the superuser, and is then as it was.
+        is_ours = not sql.run(
+            "select 1 from pg_namespace where nspname = 'public' and not pg_has_role(nspowner, 'usage')"
+        )
+        if is_ours:
+            sql.run("drop schema if exists public cascade")
         if sql.is_superuser:
             sql.run(
                 """delete from pg_shdepend where classid = 'pg_default_acl'::regclass
@@ -140,12 +149,13 @@ class Catalog:
         )
         if sql.run(f"select {left}") == "t":
             return False
-        modern = sql.version >= 15
-        sql.run(
-            f"create schema public {'authorization pg_database_owner' if modern else ''}",
-            f"grant {'usage' if modern else 'all'} on schema public to public",
-            "comment on schema public is 'standard public schema'",
-        )
+        if is_ours:
+            modern = sql.version >= 15
+            sql.run(
+                f"create schema public {'authorization pg_database_owner' if modern else ''}",
+                f"grant {'usage' if modern else 'all'} on schema public to public",
+                "comment on schema public is 'standard public schema'",
+            )
         return True
 
     def vacuum(self) -> None:

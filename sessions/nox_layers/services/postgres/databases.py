@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 
 from nox_layers.services.postgres.address import Address
+from nox_layers.services.postgres.client import Spec
 from nox_layers.services.postgres.sessions import Sessions
 from nox_layers.services.postgres.sql import Error, Sql, literal, name
 
@@ -54,14 +55,20 @@ class Databases:
         self._trash.join()
 
 
+def create(admin: Sql, database: str, spec: Spec) -> None:
+    """An empty one. Without a locale of the layer's, it takes the server's, provider included."""
+    locale = f"locale {literal(spec.locale)}" if spec.locale else ""
+    admin.run(f"create database {database} template template0 encoding {literal(spec.encoding)} {locale}")
+
+
 def remove(admin: Sql, address: Address) -> None:
     """Drop a database, or only the schema if the address has one, whatever is still open in it."""
     prepared = admin.run(f"select 1 from pg_prepared_xacts where database = {literal(address.database)}")
     if address.schema or prepared:
         with contextlib.suppress(Error), Sql(address) as inside:
-            sessions, database = Sessions(inside, address), oid(admin, address.database)
-            sessions.end_all(database)
-            sessions.roll_back_prepared(database, inside)
+            sessions = Sessions(inside, address)
+            sessions.end_all(oid(admin, address.database))
+            sessions.roll_back_prepared(inside)
     if address.schema:
         admin.run(f"drop schema if exists {address.schema} cascade")
     else:

@@ -9,6 +9,7 @@ from nox_layers.errors import UserError
 from nox_layers.services.postgres import catalog
 from nox_layers.services.postgres.address import DSN_VARIABLE
 from nox_layers.services.postgres.sql import FIRST_USER_OID, Sql, array
+from nox_layers.words import some
 
 _PASSING = "select oid from pg_namespace where nspname ~ '^(pg_(toast_)?temp_|nox_layers_[0-9a-f]{18}_)'"
 
@@ -65,7 +66,7 @@ class Fence:
         if found := exposed(sql):
             raise UserError(
                 f"{role} may not create a database, so tests would share the one in {DSN_VARIABLE}, where "
-                f"they could change {_some(found)}. {self.remedy}, or name an empty database in it"
+                f"they could change {some(found, 3)}. {self.remedy}, or name an empty database in it"
             )
         before = array(sql.column(f"select name from ({_OWNED}) o"), "text")
         self._strays = (
@@ -77,10 +78,6 @@ class Fence:
         if strays := [row["name"] for row in sql.rows(self._strays)]:
             catalog.drop(sql, self._strays)
             raise UserError(
-                f"the run made {_some(strays)} outside its own schema, which takes a database for each "
+                f"the run made {some(strays, 3)} outside its own schema, which takes a database for each "
                 f"worker. {self.remedy}"
             )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")

@@ -54,9 +54,7 @@ class OwnServers:
                 readable = wal.install(admin)
                 shared = cluster.take(admin)
                 admin.run("checkpoint")
-                last_segment = (
-                    admin.run("select pg_walfile_name(pg_current_wal_insert_lsn() + 1048576)") or ""
-                )
+                last_segment = wal.segment(admin, ahead=1 << 20)
                 state = (template, shared, wal.position(admin) if readable else None)
             server.shut_down()
             for segment in (server.data / "pg_wal").glob("0*"):

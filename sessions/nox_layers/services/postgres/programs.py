@@ -15,6 +15,7 @@ from nox_layers.errors import UserError
 
 #: The folder to use, or "none" to use no local programs.
 VARIABLE = "NOX_LAYERS_POSTGRES_BIN"
+OLDEST = 13
 
 _PLACES = (
     "/usr/lib/postgresql/*/bin",

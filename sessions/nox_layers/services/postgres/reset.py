@@ -16,7 +16,7 @@ from nox_layers.services.postgres.cluster import take as take_cluster
 from nox_layers.services.postgres.fence import Fence
 from nox_layers.services.postgres.rows import Restorer, Unrestorable
 from nox_layers.services.postgres.sessions import Sessions
-from nox_layers.services.postgres.sql import Error, Sql, connect, describe_server, literal, name
+from nox_layers.services.postgres.sql import Error, Sql, connect, name
 from nox_layers.services.postgres.template import Preparer, Template
 from nox_layers.services.postgres.wal import Wal, Written
 
@@ -258,11 +258,7 @@ class Resetter:
         if site.address.schema:
             self._admin.run(f"create schema {new}")
             return site.admin.in_schema(new)
-        encoding = describe_server(self._admin, self._database)
-        self._admin.run(
-            f"create database {new} template template0"
-            f" encoding {literal(encoding['encoding'])} locale {literal(encoding['locale'])}"
-        )
+        databases.create(self._admin, new, site.preparer.spec)
         return replace(site.address, database=new)
 
     def drop_empty(self, address: Address) -> None:

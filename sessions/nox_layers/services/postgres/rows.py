@@ -7,7 +7,7 @@ import graphlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from nox_layers.services.postgres.baseline import Baseline, Sequence, Table, resized
+from nox_layers.services.postgres.baseline import Baseline, Sequence, Table, resized, switch_row_security
 from nox_layers.services.postgres.sql import Error, Sql, literal
 
 #: A B-tree with its meta page and one leaf: the only index that VACUUM leaves exactly as it was.
@@ -152,6 +152,8 @@ class Restorer:
         except graphlib.CycleError:
             raise Unrestorable("seed rows refer to each other in a circle") from None
         silence, revive = _switch_triggers(tables, "AO")
+        silence += switch_row_security(tables, "no force")
+        revive += switch_row_security(tables, "force")
         truncate = f"truncate {','.join(f'only {name}' for name in names)}" if names else ""
         self._sql.run("begin", "set constraints all immediate", *silence, truncate)
         for name in order:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
@@ -58,9 +59,10 @@ class Server:
         self.data = self._home / "data"
 
     def initialise(self, password: str) -> None:
-        spec = self._spec
+        spec, version = self._spec, self._version()
         secret = self._home / "password"
-        secret.write_text(_verifier(password), encoding="utf-8")
+        # 13 reads only the first 100 characters.
+        secret.write_text(_verifier(password) if version > 13 else password, encoding="utf-8")
         self._hand_over(secret)
         is_unicode = spec.encoding.upper().replace("-", "") == "UTF8"
         options = {
@@ -75,11 +77,26 @@ class Server:
             "wal-segsize": 1,
         }
         arguments = [f"--{option}={value}" for option, value in options.items()]
+        settings = _SETTINGS
+        if version >= 18:  # Its new defaults cost time and processes, and guard nothing here.
+            arguments.append("--no-data-checksums")
+            settings = settings | {"io_method": "sync"}
         self._run("initdb", "--no-sync", *arguments).finish(_START_TIMEOUT)
         with (self.data / "postgresql.conf").open("a", encoding="utf-8") as file:
-            for name, value in (_SETTINGS | spec.settings).items():
+            for name, value in (settings | spec.settings).items():
                 quoted = value.replace("\\", "\\\\").replace("'", "''").replace("\n", "\\n")
                 file.write(f"{name} = '{quoted}'\n")
+
+    def _version(self) -> int:
+        asked = self._run("initdb", "--version")
+        asked.finish(_START_TIMEOUT)
+        version = int(re.findall(r"\) (\d+)", asked.tail())[0])
+        if version < programs.OLDEST:
+            raise UserError(
+                f"{self._programs} has PostgreSQL {version}: set {programs.VARIABLE} to the programs of "
+                f"{programs.OLDEST} or newer"
+            )
+        return version
 
     def copy_from(self, cluster: Path, part: str = ".", *, but: str | None = None) -> None:
         """Copy ``part`` of a cluster, leaving the folder ``but`` empty."""

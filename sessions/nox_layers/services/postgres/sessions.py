@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 
 from nox_layers.errors import UserError
 from nox_layers.services.lifecycle import poll
@@ -13,16 +12,17 @@ from nox_layers.services.postgres.sql import OUR_ROLE, Sql, literal
 
 #: For a session that is just closing, and then for an app server's request that is under way.
 _MOMENT, _PATIENCE = 0.005, 0.5
+_LONGEST_END = 30
 
 _PREPARE = """
-prepare sessions(oid, int) as
-  select json_object_agg(pid, case
-    when state is distinct from 'idle' or pid in (select pid from pg_lock_status()) then 'busy'
-    when query ^@ '{mark}' then 'settled' else 'used' end)
-  from pg_stat_get_activity(null)
-  where datid = $1 and pid not in ($2, pg_backend_pid())
-    and backend_type in ('client backend', 'walsender') {ours};
-prepare prepared(oid) as select json_agg(gid) from pg_prepared_xact() p where dbid = $1 {ours_prepared}
+prepare sessions(oid, int) as select json_build_array(
+  (select json_object_agg(pid, case
+     when state is distinct from 'idle' or pid in (select pid from pg_lock_status()) then 'busy'
+     when query ^@ '{mark}' then 'settled' else 'used' end)
+   from pg_stat_get_activity(null)
+   where datid = $1 and pid not in ($2, pg_backend_pid())
+     and backend_type in ('client backend', 'walsender') {ours}),
+  array(select gid from pg_prepared_xact() p where dbid = $1 {ours_prepared}))
 """
 
 # In a shared database, ours are the sessions that carry our name or hold a lock in our schema.
@@ -35,6 +35,7 @@ class Sessions:
         #: The sessions at the last look, and at the end of the last reset.
         self._present: dict[str, str] = {}
         self._old: set[str] = set()
+        self._prepared: list[str] = []
         ours = ours_prepared = ""
         if address.schema:
             schema = literal(address.schema)
@@ -49,9 +50,9 @@ class Sessions:
 
     def _look(self, database: int, own: int) -> dict[str, str]:
         """The state of each session. A busy one is at work, in a transaction, or holds a lock."""
-        found: dict[str, str] = json.loads(self._admin.run(f"execute sessions({database}, {own})") or "{}")
-        self._present = found
-        return found
+        found, self._prepared = json.loads(self._admin.run(f"execute sessions({database}, {own})") or "")
+        self._present = dict(found or {})
+        return self._present
 
     def quieten(self, database: int, work: Sql, tidy: Tidy) -> bool:
         """Leave no transaction, lock or session state. Returns whether that took ending a session."""
@@ -67,11 +68,12 @@ class Sessions:
                 self._end(busy(), database, work.pid)
         if used := [pid for pid, state in self._present.items() if state == "used"]:
             tidy(dict.fromkeys(used, SETTLE))
-        self.roll_back_prepared(database, work)
+        self.roll_back_prepared(work)
         return ended
 
-    def roll_back_prepared(self, database: int, work: Sql) -> None:
-        for name in json.loads(self._admin.run(f"execute prepared({database})") or "[]"):
+    def roll_back_prepared(self, work: Sql) -> None:
+        """Those that the last look found."""
+        for name in self._prepared:
             work.run(f"rollback prepared {literal(name)}")
 
     def lasting(self, database: int, own: int) -> list[str]:
@@ -93,6 +95,5 @@ class Sessions:
     def _end(self, pids: list[str], database: int, own: int) -> None:
         # With a timeout, pg_terminate_backend itself waits in steps of 100 ms.
         self._admin.run(f"select pg_terminate_backend(pid) from unnest('{{{','.join(pids)}}}'::int[]) pid")
-        started = time.monotonic()
-        if not poll(lambda: self._look(database, own).keys().isdisjoint(pids), 30):
-            raise UserError(f"a PostgreSQL session did not end in {time.monotonic() - started:.0f}s")
+        if not poll(lambda: self._look(database, own).keys().isdisjoint(pids), _LONGEST_END):
+            raise UserError(f"a PostgreSQL session did not end in {_LONGEST_END}s")

@@ -19,12 +19,11 @@ from nox_layers.services.postgres import databases, dsn, properties, wal
 from nox_layers.services.postgres.address import DSN_VARIABLE, Address, forget_addresses
 from nox_layers.services.postgres.client import Spec
 from nox_layers.services.postgres.fence import Fence, exposed
+from nox_layers.services.postgres.programs import OLDEST
 from nox_layers.services.postgres.reset import Site
-from nox_layers.services.postgres.sql import OUR_ROLE, Error, Sql, describe_server, literal
+from nox_layers.services.postgres.sql import OUR_ROLE, Error, Sql, describe_server
 from nox_layers.services.postgres.template import Preparer
 from nox_layers.services.scratch import Scratch
-
-_OLDEST = 13
 
 
 class SharedServer:
@@ -46,9 +45,9 @@ class SharedServer:
         forget_addresses()
         os.environ.update(server.libpq)
         self._alive = sql = Sql(server, name=self._run)
-        if sql.version < _OLDEST:
+        if sql.version < OLDEST:
             raise UserError(
-                f"the server in {DSN_VARIABLE} is PostgreSQL {sql.version}: use {_OLDEST} or newer"
+                f"the server in {DSN_VARIABLE} is PostgreSQL {sql.version}: use {OLDEST} or newer"
             )
         others = sql.column("select datname from pg_database where datname !~ 'nox_layers_'")
         server = replace(server, others=others, lobbies=_lobbies(server))
@@ -58,12 +57,8 @@ class SharedServer:
 
         self._original: str | None = f"{self._run}_template"
         self._admin, self._has_wal = server, False
-        locale = f"locale {literal(self._spec.locale)}" if self._spec.locale else ""
         try:
-            sql.run(
-                f"create database {self._original} template template0"
-                f" encoding {literal(self._spec.encoding)} {locale}"
-            )
+            databases.create(sql, self._original, self._spec)
         except InsufficientPrivilege:
             self._original = None
             if sql.run("select has_database_privilege(current_database(), 'create')") != "t":

@@ -21,10 +21,13 @@ OUR_ROLE = "quote_ident(user)::regrole"
 
 # Whatever the project or a test has set for the role or the database must not reach our own statements.
 _SETTINGS = """
+set statement_timeout = 0;
+select set_config(name, '0', false) from pg_settings where name ~ '^(transaction|idle.*session)_timeout$';
 set role none; set default_transaction_read_only = off; set default_transaction_isolation = 'read committed';
-set statement_timeout = 0; set lock_timeout = '20s'; set client_min_messages = error; set row_security = off;
+set lock_timeout = '20s'; set client_min_messages = error; set row_security = off;
 set standard_conforming_strings = on; set datestyle = 'ISO, MDY'; set intervalstyle = postgres;
-set timezone = 'UTC'; set extra_float_digits = 3; set bytea_output = hex; set synchronize_seqscans = off;
+set timezone = 'UTC'; set extra_float_digits = 3; set bytea_output = hex; set array_nulls = on;
+set xmloption = content; set synchronize_seqscans = off;
 set jit = off; set max_parallel_workers_per_gather = 0; set vacuum_cost_delay = 0
 """
 
@@ -36,7 +39,7 @@ class Sql:
         self.connection = connect(address, dbname=database or address.database, application_name=name)
         self.version = self.connection.info.server_version // 10000
         self.pid = self.connection.info.backend_pid
-        self.run(_SETTINGS, "set idle_session_timeout = 0" if self.version >= 14 else "")
+        self.run(_SETTINGS)
         self.is_superuser = self.connection.info.parameter_status("is_superuser") == "on"
 
     def run(self, *statements: str) -> str | None:

@@ -41,7 +41,7 @@ class Template:
 
 class Preparer:
     def __init__(self, spec: Spec) -> None:
-        self._spec = spec
+        self.spec = spec
 
     def prepare(self, address: Address, dump: Path) -> Template:
         with Sql(address) as sql:
@@ -52,8 +52,8 @@ class Preparer:
             if not address.schema:
                 # A migration may have left a connection open, in a process that outlived it.
                 Sessions(sql, address).end_all(databases.oid(sql, address.database))
-            if self._spec.migrate and Catalog(sql, address.schema).fingerprint() == empty:
-                raise UserError(_explain_untouched(self._spec))
+            if self.spec.migrate and Catalog(sql, address.schema).fingerprint() == empty:
+                raise UserError(_explain_untouched(self.spec))
         return self.describe(address, dump)
 
     def describe(self, address: Address, dump: Path) -> Template:
@@ -72,7 +72,7 @@ class Preparer:
             )
 
     def migrate(self, address: Address) -> None:
-        spec = self._spec
+        spec = self.spec
         if spec.schema:
             self.load(Path(spec.schema), address)
         if spec.migrate:
@@ -95,7 +95,7 @@ class Preparer:
         return True
 
     def load(self, file: Path, address: Address) -> None:
-        script = scripts.read(file, self._spec.cwd, shared=bool(self._spec.dsn))
+        script = scripts.read(file, self.spec.cwd, shared=bool(self.spec.dsn))
         if self._program("psql"):
             self._psql(f"schema {file.name}", file, address)
             return
@@ -124,10 +124,10 @@ class Preparer:
         return str(file)
 
     def _program(self, name: str) -> str | None:
-        return shutil.which(name, path=self._spec.programs) if self._spec.programs else None
+        return shutil.which(name, path=self.spec.programs) if self.spec.programs else None
 
     def _finish(self, name: str, command: list[str], env: dict[str, str]) -> None:
-        spec = self._spec
+        spec = self.spec
         log = Path(spec.logs, f"postgres-{'migrate' if name == 'migrate' else 'scripts'}.log")
         Service(name, command, env=env, cwd=spec.cwd, log=log).finish(spec.timeout, _SLOW)
 

@@ -89,5 +89,10 @@ def position(sql: Sql) -> int:
     return int(sql.run("select pg_current_wal_insert_lsn() - '0/0'") or 0)
 
 
+def segment(sql: Sql, *, ahead: int) -> str:
+    """The name of the log's file that holds the place so many bytes from now."""
+    return sql.run(f"select pg_walfile_name({_lsn(position(sql) + ahead)})") or ""
+
+
 def _lsn(position: int) -> str:
     return f"'{position >> 32:X}/{position & 0xFFFFFFFF:X}'"

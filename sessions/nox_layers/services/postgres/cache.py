@@ -1,3 +1,0 @@
-from nox_layers.services.templates import Cache
-
-__all__ = ["Cache"]

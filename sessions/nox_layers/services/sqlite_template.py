@@ -1,3 +1,0 @@
-from nox_layers.services.sqlite import migrated
-
-__all__ = ["migrated"]
