@@ -39,8 +39,8 @@ class Check(Kind):
 
 
 def code_folders(declared: Declarations) -> list[str]:
-    """For a tool that must be told where the code is."""
-    if (declared.folder / "src").is_dir():
+    """For a tool that must be told where the code is. Empty if it is in no package."""
+    if any(declared.folder.glob("src/**/*.py")):
         return ["src"]
     packages = sorted(path.parent.name for path in declared.folder.glob("*/__init__.py"))
-    return [name for name in packages if name not in ("test", "tests")] or ["."]
+    return [name for name in packages if name not in ("test", "tests")]

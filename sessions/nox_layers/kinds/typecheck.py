@@ -23,7 +23,7 @@ class Typecheck(Check):
         told = keys & {"files", "packages", "modules"} or any(
             (launch.layer.folder / a).exists() for a in launch.args
         )
-        return ["mypy"] if told else ["mypy", *code_folders(declared)]
+        return ["mypy"] if told else ["mypy", *(code_folders(declared) or ["."])]
 
 
 KIND = Typecheck()

@@ -1,14 +1,13 @@
 """What a Markdown page holds. It is remembered, as parsing is nearly all of the check's time."""
 
 import functools
-import hashlib
 import importlib.util
 import os
 from pathlib import Path
 
 import msgspec
 
-from nox_layers.tree import read_cache, write_cache
+from nox_layers.tree import digest, read_cache, write_cache
 from nox_layers.validators.problems import Problem, read_text
 
 _PARSERS = ("markdown_it", "nox_layers.validators.markdown")
@@ -26,24 +25,20 @@ class Page(msgspec.Struct):
 
 def read_page(file: Path, cache: Path | None) -> Page:
     text = read_text(file)
-    digest = _digest(_parsers() + text)
-    entry = cache and cache / f"{_digest(str(file))}.json"
-    if entry and (known := read_cache(entry).get(digest)):
+    key = digest([_parsers(), text])
+    entry = cache and cache / f"{digest(file)}.json"
+    if entry and (known := read_cache(entry).get(key)):
         return msgspec.convert(known, Page)
     from nox_layers.validators.markdown import parse_page
 
     page = parse_page(text)
     if entry:
-        write_cache(entry, {digest: msgspec.to_builtins(page)})
+        write_cache(entry, {key: msgspec.to_builtins(page)})
     return page
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
-
-
 @functools.cache
-def _parsers() -> str:
+def _parsers() -> list[int]:
     """Changes when either is upgraded."""
     specs = map(importlib.util.find_spec, _PARSERS)
-    return str([os.stat(spec.origin).st_mtime_ns for spec in specs if spec and spec.origin])
+    return [os.stat(spec.origin).st_mtime_ns for spec in specs if spec and spec.origin]

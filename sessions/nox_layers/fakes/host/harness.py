@@ -64,15 +64,8 @@ class PluginHarness(World):
         self._loop: asyncio.AbstractEventLoop | None = None
         # Always the same one: asyncio may lose sight of the tasks of a thread that has ended.
         self._thread = ThreadPoolExecutor(1)
-        self.grant(
-            *(
-                declared
-                if permissions is None
-                else [permissions]
-                if isinstance(permissions, str)
-                else permissions
-            )
-        )
+        granted = declared if permissions is None else permissions
+        self.grant(*([granted] if isinstance(granted, str) else granted))
         #: What the plugin is given.
         self.host: Any = Part(self._bridge, host, "")
         #: The dotted names of the calls that were refused.
