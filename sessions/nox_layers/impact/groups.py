@@ -5,6 +5,7 @@ import itertools
 import os
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,19 @@ DEPENDENCIES = re.compile(
 )
 _SET_UP = re.compile(r"(^|/)(conftest\.py|noxfile\.py|\.?pytest\.(ini|toml)|tox\.ini)$")
 _MIGRATIONS = re.compile(r"(^|/)((migrations?|alembic)/|alembic\.ini$)")
+_SPECIAL = r"\*\*/?|[*?]|\[[^]/]+\]"
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
+def _normal(pattern: str) -> str:
+    text = posixpath.normpath(pattern.strip().replace("\\", "/")).lstrip("/")
+    return "**" if text == "." else re.sub(r"(\*\*/)+", "**/", re.sub(r"\*{3,}", "**", text))
+
+
+@functools.cache
 def matcher(pattern: str) -> re.Pattern[str]:
     """A glob from the project's root. One that matches a folder matches all that is in it."""
-    text = posixpath.normpath(pattern.strip().replace("\\", "/")).lstrip("/")
-    if text == ".":
-        text = "**"
+    text = _normal(pattern)
 
     def translate(match: re.Match[str]) -> str:
         part = match[0]
@@ -39,13 +45,9 @@ def matcher(pattern: str) -> re.Pattern[str]:
         return _WILDCARDS.get(part) or re.escape(part)
 
     try:
-        return re.compile(re.sub(r"(?:\*\*/)+|\*\*+|\[[^]/]+\]|.", translate, _single(text)) + "(?:/.*)?")
+        return re.compile(re.sub(f"{_SPECIAL}|[^*?[]+|.", translate, text) + "(?:/.*)?")
     except re.error:
         return re.compile(re.escape(text) + "(?:/.*)?")
-
-
-def _single(pattern: str) -> str:
-    return re.sub(r"(\*\*/)+", "**/", re.sub(r"\*{3,}", "**", pattern))
 
 
 class Groups:
@@ -81,17 +83,17 @@ class Groups:
         return Path(os.path.relpath(layer.folder / path, self.project.root)).as_posix()
 
     def _matching(self, pattern: str) -> list[str]:
-        return list(filter(matcher(pattern).fullmatch, self.files))
+        plain = max(reversed(re.split(_SPECIAL, _normal(pattern))), key=len)  # Quicker to look for.
+        return list(filter(matcher(pattern).fullmatch, [file for file in self.files if plain in file]))
 
     def sources(self, name: str) -> list[str]:
-        return sorted(
-            {file for pattern in self.project.groups[name].sources for file in self.matching(pattern)}
-        )
+        return self._matching_any(self.project.groups[name].sources)
 
     def tests(self, name: str) -> list[str]:
-        return sorted(
-            {file for pattern in self.project.groups[name].tests for file in self.matching(pattern)}
-        )
+        return self._matching_any(self.project.groups[name].tests)
+
+    def _matching_any(self, patterns: list[str]) -> list[str]:
+        return sorted({file for pattern in patterns for file in self.matching(pattern)})
 
     def union(self, names: Iterable[str]) -> list[str]:
         """The test files of these groups."""
@@ -168,23 +170,27 @@ class Groups:
 
     def graph(self) -> dict[str, Any]:
         """The map as plain data."""
-        files = {name: (self.sources(name), self.tests(name)) for name in self.project.groups}
-        groups = [
+        groups: list[dict[str, Any]] = [
             {
                 "name": name,
                 "sources": group.sources,
                 "tests": group.tests,
                 "require_tests": group.require_tests,
-                "source_files": files[name][0],
-                "test_files": files[name][1],
+                "source_files": self.sources(name),
+                "test_files": self.tests(name),
             }
             for name, group in self.project.groups.items()
         ]
-        overlaps = []
-        for one, other in itertools.combinations(files, 2):
-            sources, tests = (
-                sorted(set(a).intersection(b)) for a, b in zip(files[one], files[other], strict=True)
-            )
-            if sources or tests:
-                overlaps.append({"groups": [one, other], "source_files": sources, "test_files": tests})
+        keys = ("source_files", "test_files")
+        members: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for (number, group), key in itertools.product(enumerate(groups), keys):
+            for file in group[key]:
+                members[key, file].append(number)
+        shared: defaultdict[tuple[int, int], dict[str, list[str]]] = defaultdict(
+            lambda: {k: [] for k in keys}
+        )
+        for (key, file), numbers in sorted(members.items()):
+            for pair in itertools.combinations(numbers, 2):
+                shared[pair][key].append(file)
+        overlaps = [{"groups": [groups[n]["name"] for n in pair], **shared[pair]} for pair in sorted(shared)]
         return {"version": GRAPH_VERSION, "groups": groups, "overlaps": overlaps}

@@ -3,6 +3,7 @@
 import ast
 import functools
 import posixpath
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from nox_layers.impact import git
 from nox_layers.impact.groups import Groups
-from nox_layers.plugin.tracing.keepers import Definition, statements
+from nox_layers.plugin.tracing.keepers import Definition, blocks, statements
 
 _SUFFIXES = (".py", ".pyi", ".pyx", ".so", ".pyd", ".c")
 
@@ -29,9 +30,13 @@ class Modules:
         starts = {self._root, *(layer.folder for layer in groups.project.layers.values())}
         folders = [start / name for start in sorted(starts) for name in ("src", "lib", ".")]
         self._roots = [f.relative_to(self._root).as_posix() for f in folders if f.is_relative_to(self._root)]
-        self.parse = functools.cache(self._parse)
+        self._names = functools.cache(self._read_names)
 
-    def _parse(self, file: str) -> ast.Module | SyntaxError:
+    def _read_names(self, file: str) -> tuple[set[str], list[ast.ImportFrom]]:
+        tree = self.parse(file)
+        return ({"*"}, []) if isinstance(tree, SyntaxError) else _bound_names(tree)
+
+    def parse(self, file: str) -> ast.Module | SyntaxError:
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse((self._root / file).read_bytes())
@@ -71,9 +76,7 @@ class Modules:
             return True
         if (file := self._file(module)) is None:
             return not (self._root / module).is_dir()
-        if isinstance(tree := self.parse(file), SyntaxError):
-            return True
-        bound, stars = _bound_names(tree)
+        bound, stars = self._names(file)
         others = [self.locate(file, star.module or "", star.level) for star in stars]
         return not bound.isdisjoint({name, "__getattr__", "*"}) or any(
             other is None or (other not in trail and self.has(other, name, (*trail, module)))
@@ -98,7 +101,6 @@ def _join(*parts: str) -> str:
     return posixpath.normpath(posixpath.join(*parts))
 
 
-@functools.cache
 def _bound_names(tree: ast.Module) -> tuple[set[str], list[ast.ImportFrom]]:
     """With ``*`` among them if the module can make up names."""
     names: set[str] = set()
@@ -122,23 +124,20 @@ def _bound_names(tree: ast.Module) -> tuple[set[str], list[ast.ImportFrom]]:
     return names, stars
 
 
-def _required_imports(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
+def _required_imports(body: list[ast.stmt]) -> Iterator[ast.Import | ast.ImportFrom]:
     """Not those that the test expects to fail."""
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        yield node
-        return
+    for node in body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield node
+        elif (inner := blocks(node)) and not _expects_import_error(node):
+            yield from _required_imports(inner)
+
+
+def _expects_import_error(node: ast.stmt) -> bool:
     guards = (
-        [handler.type for handler in node.handlers]
-        if isinstance(node, ast.Try)
-        else getattr(node, "items", [])
+        [each.type for each in node.handlers] if isinstance(node, ast.Try) else getattr(node, "items", [])
     )
-    if not any(
-        guard is None or "ImportError" in (text := ast.unparse(guard)) or "ModuleNotFoundError" in text
-        for guard in guards
-    ):
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.expr):
-                yield from _required_imports(child)
+    return any(not each or re.search("ImportError|ModuleNotFoundError", ast.unparse(each)) for each in guards)
 
 
 def broken_imports(groups: Groups) -> Iterator[str]:
@@ -149,7 +148,7 @@ def broken_imports(groups: Groups) -> Iterator[str]:
         if isinstance(tree := modules.parse(file), SyntaxError):
             yield f"{file}:{tree.lineno or 1}: cannot be parsed ({tree.msg}), so its imports were not checked"
             continue
-        for node in _required_imports(tree):
+        for node in _required_imports(tree.body):
             yield from (
                 f"{file}:{node.lineno}: imports {missing}, which no longer exists: update the test"
                 for missing in _missing(modules, file, node)

@@ -39,15 +39,19 @@ _ITEMS = "[]"
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
+def blocks(node: ast.stmt) -> list[ast.stmt]:
+    """The statements directly inside one."""
+    if "body" not in node._fields and "cases" not in node._fields:
+        return []
+    return [inner for block in _BLOCKS for inner in getattr(node, block, [])]
+
+
 def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     """Every statement of one scope: in its blocks, but not in the functions and classes that it defines."""
     for node in body:
         yield node
-        if not isinstance(node, Definition | ast.ClassDef) and (
-            "body" in node._fields or "cases" in node._fields
-        ):
-            for block in _BLOCKS:
-                yield from statements(getattr(node, block, []))
+        if not isinstance(node, Definition | ast.ClassDef) and (inner := blocks(node)):
+            yield from statements(inner)
 
 
 def chain(node: ast.expr) -> list[str]:

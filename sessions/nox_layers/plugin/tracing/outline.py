@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_layers.plugin.tracing import FORMAT_VERSION, keepers
-from nox_layers.plugin.tracing.keepers import Definition, chain, statements, targets
+from nox_layers.plugin.tracing.keepers import Definition, blocks, chain, statements, targets
 from nox_layers.system.files import write_atomically
 
 #: In place of a module's name: code that can reach any module.
@@ -210,10 +210,9 @@ def _first_line(node: ast.stmt) -> int:
 
 
 def _all_statements(body: list[ast.stmt]) -> Iterable[ast.stmt]:
-    for node in statements(body):
+    for node in body:
         yield node
-        if isinstance(node, Definition | ast.ClassDef):
-            yield from _all_statements(node.body)
+        yield from _all_statements(blocks(node))
 
 
 def _used_names(body: list[ast.stmt]) -> set[str]:
