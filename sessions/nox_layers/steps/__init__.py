@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Proceed = Callable[["Launch"], "Record"]
 
 #: Modules of this package, each with a ``STEP``, outermost first. A layer's kinds go between the two.
-BEFORE_KINDS = ("virtualenv", "build", "isolation", "fixtures", "providers")
+BEFORE_KINDS = ("virtualenv", "build", "isolation", "fixtures", "helpers", "providers")
 #: Only for layers that run pytest.
 AFTER_KINDS = ("workers",)
 

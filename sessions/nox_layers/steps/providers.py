@@ -1,49 +1,29 @@
-"""Spreads a paid layer's workers over providers, and gives any layer the agent helpers that it asks for."""
+"""Spreads a paid layer's workers over providers."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import msgspec
-
-from nox_layers import system
 from nox_layers.config.model import Table
 from nox_layers.errors import UserError
 from nox_layers.steps import Step
 
 if TYPE_CHECKING:
-    from argparse import ArgumentParser
-
     from nox_layers.evidence.records import Record
     from nox_layers.plan.model import Job, Request
     from nox_layers.steps import Proceed
     from nox_layers.steps.launch import Launch
 
-Reference = Annotated[str, msgspec.Meta(pattern=r"^.+:\w+$")]
-
 _PLUGIN = "nox_layers.plugin.providers"
 
 
-class Events(Table, frozen=True):
-    #: The path of the app's server-sent events.
-    url: str
-    #: For an event's name, the ``function(client, event)`` that answers it.
-    on: dict[str, Reference] = {}
-
-
-class AgentKeys(Table, frozen=True):
+class ProviderKeys(Table, frozen=True):
     #: Each worker's provider, in order. ``E2E_PROVIDER_MAP`` replaces it.
     providers: list[str] = []
     #: The variable that limits how many agents the server runs at once.
     concurrency_env: str = "MAX_AGENT_CONCURRENCY"
-    #: The project's ``function(client)`` that logs in, as "module:name" or "file.py:name".
-    login: Reference | None = None
-    #: The localStorage key under which the app's pages keep the token.
-    login_storage_key: str | None = None
-    #: What ``api_client`` listens to.
-    events: Events | None = None
 
 
 class _Plan(NamedTuple):
@@ -53,19 +33,13 @@ class _Plan(NamedTuple):
 
 
 class Providers(Step):
-    keys = AgentKeys
-
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "--update-contracts", action="store_true", help="pin the shapes that tests see now"
-        )
+    keys = ProviderKeys
 
     def gate(self, job: Job, request: Request) -> None:
         # Here too, so that no virtualenv is built for a run that will be refused.
         _plan(job, request, os.environ)
 
     def run(self, launch: Launch, proceed: Proceed) -> Record:
-        _offer_helpers(launch)
         plan = _plan(launch.job, launch.request, launch.env)
         if plan is None:
             return proceed(launch)
@@ -74,7 +48,7 @@ class Providers(Step):
         launch.plugins[_PLUGIN] = {"providers": plan.providers}
         if plan.limit:
             launch.plugins["nox_layers.plugin.provider_limit"] = {
-                "name": launch.layer.options(AgentKeys).concurrency_env,
+                "name": launch.layer.options(ProviderKeys).concurrency_env,
                 "limit": plan.limit,
             }
         if plan.providers and not launch.layer.runs_pytest:
@@ -85,26 +59,9 @@ class Providers(Step):
         return record
 
 
-def _offer_helpers(launch: Launch) -> None:
-    layer, keys = launch.layer, launch.layer.options(AgentKeys)
-    if launch.request.options.get("update_contracts"):
-        from nox_layers.testing.contracts import UPDATE_VARIABLE
-
-        launch.env[UPDATE_VARIABLE] = "1"
-    served = bool({"e2e", "server"} & {*layer.kinds})
-    if keys.login or keys.events or served or layer.keys.paid:
-        about = {"folder": str(layer.folder), "served": served, "paid": layer.keys.paid}
-        launch.plugins["nox_layers.plugin.app.login"] = msgspec.to_builtins(keys) | about
-    if not system.HAS_SHELL_SCRIPTS or "{mock_agent}" in repr((layer.keys, layer.other_keys)):
-        from nox_layers.fakes import launcher
-
-        path = launcher.mock_agent_path(launch.cache)
-        launch.placeholders["mock_agent"] = launch.env[launcher.VARIABLE] = path
-
-
 def _plan(job: Job, request: Request, outer: Mapping[str, str]) -> _Plan | None:
     """``None`` for a layer that the E2E variables are not meant for."""
-    layer, keys = job.layer, job.layer.options(AgentKeys)
+    layer, keys = job.layer, job.layer.options(ProviderKeys)
     if not (layer.keys.paid or layer.keys.kind == "e2e" or keys.providers):
         return None
     from nox_layers.plugin.providers import refuse_crowding
