@@ -17,6 +17,7 @@ def rehearse(project, folder, venv=False):
         clone.git("checkout", "--", ".")
         run = clone.nox("-s", job["session"], "--", *job["args"], env={"NOX_LAYERS_STRICT": "1"}, venv=venv)
         assert run.code == 0, run
+        assert clone.nox("-s", "report").code == 0
         upload = folder / "evidence" / f"evidence-{job['id']}"
         shutil.copytree(clone.root / ".nox/layers/runs", upload / "runs")
         shutil.copy(clone.root / ".nox/layers/report.json", upload)

@@ -111,20 +111,27 @@ class Run:
         return None if revision == "(initial)" else revision, any(not line.startswith("#") for line in lines)
 
     def end(self) -> None:
-        _close(self.folder)
         self._held.close()
-        tidy(self.output)
+        with contextlib.suppress(OSError):  # `report` tells of it, before anything is published.
+            tidy(self.output)
 
 
 def tidy(output: Path) -> None:
-    """Close the runs that were killed, and prune the oldest. Those that still go on are spared."""
-    for age, owner in enumerate(sorted(output.glob(f"runs/*/{_OWNER}"), reverse=True)):
-        with contextlib.suppress(BlockingIOError, FileNotFoundError):
+    """Close the runs that have ended or were killed, and prune the oldest. Those that go on are spared."""
+    owners, failure = sorted(output.glob(f"runs/*/{_OWNER}")), None
+    for owner in owners:
+        try:
             if owner.stat().st_size:
                 with locked(owner.with_name(_LIVE), on_wait=_refuse_to_wait):
                     _close(owner.parent)
-            if age >= RUNS_KEPT:
-                shutil.rmtree(owner.parent, ignore_errors=True)
+        except (BlockingIOError, FileNotFoundError):
+            continue
+        except OSError as error:
+            failure = error
+        if owner not in owners[-RUNS_KEPT:]:
+            shutil.rmtree(owner.parent, ignore_errors=True)
+    if failure:
+        raise failure
 
 
 def _refuse_to_wait() -> None:

@@ -131,7 +131,8 @@ class Invocation:
             if unfinished and not any(map(fails, self.publish().layers)):
                 record = Record(name=unfinished[0], status="incomplete", reason="it ended without a result")
                 self.run.save(self.run.new_folder("nox"), record)
-            report = self.publish(final=True)
+            with github.commands_paused():
+                report = self.publish(final=True)
         return "; ".join(report.reasons) or None
 
     @contextlib.contextmanager

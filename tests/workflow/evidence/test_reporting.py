@@ -191,3 +191,14 @@ def test_only_a_project_that_asks_is_held_to_pinned_actions(project):
     assert project.nox("-s", "actions", env={"NOX_LAYERS_STRICT": "1"}).code == 0
     project.write({"pyproject.toml": "[tool.nox-layers.layers.actions]\nrequire-pins = true\n"})
     assert project.nox("-s", "full").statuses["actions"] == "failed"
+
+
+def test_under_nox_j_a_tests_name_is_no_workflow_command(project):
+    test = "import pytest\n@pytest.mark.parametrize('a', ['##[warning]x'])\ndef test_it(a): assert 0\n"
+    project.write({"tests/unit/test_a.py": test, "tests/workflow/test_b.py": test})
+    env = {"GITHUB_ACTIONS": "true"}
+    run = project.finish(
+        project.start("-j", "2", "-s", "unit", "workflow", env=env, stderr=subprocess.STDOUT)
+    )
+    obeyed = re.sub(r"(?ms)^::stop-commands::(\w+)$.*?^::\1::$", "", run.stdout)
+    assert [line[:7] for line in obeyed.splitlines() if "##[" in line] == ["::error"] * 2, run
