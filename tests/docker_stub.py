@@ -43,6 +43,9 @@ class StubEngine:
         self.containers = {}
         #: The body of every request to create a container.
         self.created = []
+        #: The platform and the encoded login of every pull.
+        self.pulls = []
+        self.info = {"ServerVersion": "0.0-stub", "OSType": "linux"}
         #: "METHOD /path" of every request.
         self.requests = []
         #: Seconds to wait before answering, by a pattern for "METHOD /path".
@@ -83,7 +86,7 @@ class StubContainer:
         self.root.mkdir()
         self.log = self.root / ".log"
         self.log.touch()
-        self.process, self._listeners = None, []
+        self.process, self.health, self._listeners = None, None, []
         self.env = {"PATH": os.environ["PATH"], "STUB_ROOT": str(self.root)}
         self.env |= dict(entry.split("=", 1) for entry in body.get("Env") or [])
 
@@ -118,6 +121,7 @@ class StubContainer:
 
     def describe(self):
         state = {"Running": self.running, "ExitCode": (self.process and self.process.returncode) or 0}
+        state |= {"Pid": self.process.pid if self.running else 0, "Health": self.health}
         config = {"Tty": False, "Labels": self.labels}
         return {"Id": self.id, "Labels": self.labels, "State": state, "Config": config}
 
@@ -210,11 +214,18 @@ class _Handler(BaseHTTPRequestHandler):
         name = f"{self.query['fromImage']}:{self.query['tag']}"
         if name in self.engine.registry:
             self.engine.images[name] = self.engine.registry[name]
-        outcome = {"status": "Downloaded"} if name in self.engine.images else {"error": "manifest unknown"}
+        outcome = (
+            {"status": "Downloaded"}
+            if name in self.engine.images
+            else {"errorDetail": {"message": "manifest unknown"}}
+        )
+        self.engine.pulls.append((self.query.get("platform"), self.headers.get("X-Registry-Auth")))
         self.stream([b'{"status": "Pulling"}\n', json.dumps(outcome).encode()])
 
     def create(self):
         body = json.loads(self.body)
+        if body["Image"] not in self.engine.images:
+            raise Refusal(404, f"No such image: {body['Image']}")
         self.engine.created.append(body)
         if "docker.sock" in json.dumps([body["HostConfig"].get(key) for key in ("Binds", "Mounts")]):
             raise Refusal(403, "mounting the engine's socket is not allowed")
@@ -279,7 +290,7 @@ class _Handler(BaseHTTPRequestHandler):
 _ROUTES = {
     "GET /_ping": lambda self: self.send(b"OK"),
     "GET /version": lambda self: self.send({"ApiVersion": "1.47", "Version": "0.0-stub"}),
-    "GET /info": lambda self: self.send({"ServerVersion": "0.0-stub", "OSType": "linux"}),
+    "GET /info": lambda self: self.send(self.engine.info),
     "GET /images/(.+)/json": _Handler.image,
     "POST /images/create": _Handler.pull,
     "POST /containers/create": _Handler.create,

@@ -1,3 +1,5 @@
+import base64
+import json
 import os
 import signal
 import socket
@@ -75,8 +77,35 @@ def test_a_failed_prepare_leaves_nothing(stub, engine):
 def test_a_missing_image_is_pulled_and_a_taken_port_is_replaced(stub, engine):
     stub.registry["late:2"] = stub.images["echo:1"]
     stub.refusals["POST .*/start"] = [Refusal(500, "Bind for 127.0.0.1:1 failed: port is already allocated")]
-    engine.start("late:2", ports=[7]).ready()
-    assert (len(stub.created), len(stub.containers)) == (2, 1)
+    engine.start("late:2", ports=[7], platform="linux/arm64").ready()
+    assert (len(stub.created), len(stub.containers), stub.pulls) == (2, 1, [("linux/arm64", None)])
+
+
+def test_a_pull_asks_the_credential_store_and_passes_on_its_refusal(stub, tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text('{"credsStore": "stub"}')
+    helper = tmp_path / "docker-credential-stub"
+    helper.write_text("""#!/bin/sh
+        grep -q locked && echo the keychain is locked && exit 1
+        echo '{"Username": "me", "Secret": "dummy"}'
+    """)
+    helper.chmod(0o755)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    stub.registry["private.invalid/box:1"] = ["true"]
+    with Engine(stub.host) as engine:
+        engine.fetch("private.invalid/box:1", "test")
+        with pytest.raises(UserError, match=r"cannot pull locked.invalid/box:1: .*the keychain is locked"):
+            engine.fetch("locked.invalid/box:1", "test")
+    assert json.loads(base64.urlsafe_b64decode(stub.pulls[0][1]))["Password"] == "dummy"
+
+
+def test_only_a_health_check_that_is_there_holds_a_container_back(stub, engine):
+    container = engine.start("shell:1", ["sleep 600"])
+    stub.containers[container.sdk.id].health = {"Status": "unhealthy", "Log": [{"Output": "no quorum\n"}]}
+    with pytest.raises(UserError, match="its health check said 'no quorum'"):
+        container.ready(timeout=0.05)
+    stub.containers[container.sdk.id].health = {"Status": "none"}
+    container.ready(timeout=0.05)
 
 
 @pytest.mark.parametrize(

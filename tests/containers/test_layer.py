@@ -24,7 +24,7 @@ def test_the_layer_uses_the_contexts_engine_and_leaves_nothing(project, stub, tm
     unrelated = stub.add_container({})
     keys = '[tool.nox-layers.layers.containers]\nimages = ["private:1"]\nallow-hosts = []\nworkers = 1'
     tests = """
-        import socket
+        import os, socket
 
         def test_reconnect(start_container):
             container = start_container("private:1", ports=[7])
@@ -36,6 +36,7 @@ def test_the_layer_uses_the_contexts_engine_and_leaves_nothing(project, stub, tm
 
         def test_the_last_one_has_gone(docker_engine):
             assert len(docker_engine.client.api.containers(all=True)) == 1
+            assert "DOCKER_CONFIG" not in os.environ
             docker_engine.start("shell:1", ["sleep 600"])
 
         def test_failing(start_container):
@@ -44,7 +45,7 @@ def test_the_layer_uses_the_contexts_engine_and_leaves_nothing(project, stub, tm
     """
     project.write({"pyproject.toml": keys, "tests/containers/test_it.py": tests})
     env = {"DOCKER_HOST": "", "HOME": str(tmp_path), "PATH": f"{tmp_path}:{project.env['PATH']}"}
-    run = project.nox("-s", "containers", env=env)
+    run = project.nox("-s", "containers", env=env | {"DOCKER_CONFIG": str(tmp_path)})
 
     layer = run.layer("containers")
     assert (layer["counts"]["passed"], layer["counts"]["failed"]) == (2, 1), run

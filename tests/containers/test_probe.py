@@ -1,3 +1,4 @@
+import os
 import socket
 
 import pytest
@@ -78,6 +79,8 @@ def test_limits_as_people_type_them(stub, limit):
         ("tcp://builder.invalid:2375", {}, "is remote"),
         ("tcp://127.0.0.1:2376", {"DOCKER_TLS_VERIFY": "1"}, "needs TLS"),
         ("fd://", {}, "not an address"),
+        ("/run/engine.sock", {}, "not an address"),
+        ("tcp://localhost:x", {}, "not an address"),
         ("tcp://[", {}, "not an address"),
     ],
 )
@@ -86,6 +89,23 @@ def test_other_set_ups_are_refused_even_unprobed(host, env, words):
     assert found.state == "unsupported"
     assert words in found.text
     assert "hunter2" not in found.text
+
+
+@pytest.mark.parametrize(
+    ("short", "full"),
+    [
+        ("tcp://localhost", "tcp://localhost:2375"),
+        ("tcp://:2399", "tcp://localhost:2399"),
+        ("[::1]:2399", "tcp://[::1]:2399"),
+        ("tcp://0.0.0.0:2399", "tcp://0.0.0.0:2399"),
+        ("unix://", "unix:///var/run/docker.sock"),
+        ("unix://Engine.sock", f"unix://{os.getcwd()}/Engine.sock"),
+    ],
+    ids=["port", "host", "scheme", "any", "path", "relative"],
+)
+def test_short_addresses_are_completed_as_the_program_does(short, full):
+    found = ask(short, "0")  # Unprobed, so nothing is contacted.
+    assert (found.state, found.host) == ("skipped", full)
 
 
 def test_the_programs_context_names_the_engine_unless_docker_host_does(stub, tmp_path):

@@ -133,8 +133,10 @@ def test_runtimes(project, tmp_path):
         ).is_file()
 
         engine.images["ci:1"] = ["false"]
+        engine.info["SecurityOptions"] = ["name=seccomp,profile=builtin", "name=rootless"]
         run = project.nox("-s", "e2e", env={"DOCKER_HOST": engine.host})
         assert run.statuses["e2e[chromium]"] == "incomplete", run
+        assert [body["User"] for body in engine.created] == [f"{os.getuid()}:{os.getgid()}", "0"]
 
     absent = {"DOCKER_HOST": f"unix://{tmp_path}/none"}
     run = project.nox("-s", "e2e", "--", "-k", "left_out", env=absent)
@@ -144,16 +146,18 @@ def test_runtimes(project, tmp_path):
 
 
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("chromium")), reason="needs Xvfb and chromium")
-def test_headed(project, tmp_path):
+def test_headed(notes, tmp_path):
     tests = """
         def test_it(page):
             assert "Headless" not in page.evaluate("navigator.userAgent")
+            page.goto("/")
             page.wait_for_timeout(1000)
     """
-    project.write({"pyproject.toml": LAYER, "tests/test_it.py": tests})
+    project = notes("", {"tests/test_it.py": tests})
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         project.env.pop(name, None)
     assert project.nox("-s", "e2e", "--", "--headed").statuses["e2e[chromium]"] == "gated"
+    assert project.nox("-s", "e2e", env={"PWDEBUG": "1"}).statuses["e2e[chromium]"] == "gated"
     with virtual_display(project.env, tmp_path / "display.log") as display:
         run = project.nox("-s", "e2e", "--", "--headed", env=display)
         # The inspector would wait for a person, so this test opens no page.

@@ -47,7 +47,7 @@ def run_uv(args: Sequence[str | Path], cwd: Path, env: dict[str, str] | None = N
     inherited = {name: value for name, value in os.environ.items() if name not in _OVERRULED}
     command = [_program(), "--color=never", "--no-progress", *map(str, args)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with Child(command, env=inherited | (env or {}), cwd=cwd, **pipes) as child:  # type: ignore[arg-type]
+    with Child(command, env=inherited | (env or {}), cwd=cwd, keeps_daemons=True, **pipes) as child:  # type: ignore[arg-type]
         output, errors = (data.decode(errors="replace") for data in child.process.communicate())
     if child.process.returncode:
         words = "\n".join(errors.strip().splitlines()[-30:])

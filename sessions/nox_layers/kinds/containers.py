@@ -43,13 +43,13 @@ class Containers(Kind):
     def run(self, launch: Launch, proceed: Proceed) -> Record:
         from nox_layers.errors import UserError
         from nox_layers.evidence.records import Finding
-        from nox_layers.plugin.isolation import allow
 
         found = _probe(launch.layer)
-        # The tests' home folder has no contexts, so they are given the engine by its address.
+        # Tests get none of the user's contexts and registry logins, only the engine's address.
         launch.env["DOCKER_HOST"] = found.host
-        launch.env.pop("DOCKER_CONTEXT", None)
-        allow(launch.env, found.host)
+        for name in ("DOCKER_CONTEXT", "DOCKER_CONFIG"):
+            launch.env.pop(name, None)
+        launch.allow(found.host)
         options = {"host": found.host, "ssh_image": launch.layer.options(ContainerKeys).ssh_image}
         launch.plugins["nox_layers.plugin.fixtures.containers"] = options
         with _prepared(launch.layer) as engine:
@@ -78,13 +78,10 @@ def _probe_once(env: frozenset[tuple[str, str]]) -> Probe:
 
 def _prepared(layer: Layer) -> Engine:
     from nox_layers.services.docker.engine import Engine
-    from nox_layers.terminal import progress
 
     engine = Engine(_probe(layer).host)
     for image in layer.options(ContainerKeys).images:
-        if not engine.has(image):
-            with progress(f"{layer.name}: pulling {image}"):
-                engine.pull(image)
+        engine.fetch(image, layer.name)
     return engine
 
 

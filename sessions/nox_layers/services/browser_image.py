@@ -72,7 +72,6 @@ def _probe() -> Probe:
 def run(launch: Launch, runtime: Runtime) -> Record:
     """Run the same job by the image's own nox, and take over its record and evidence."""
     from nox_layers.services.docker.engine import Engine
-    from nox_layers.terminal import progress
 
     assert runtime.image
     root, command = str(launch.project.root), _command(launch)
@@ -82,16 +81,14 @@ def run(launch: Launch, runtime: Runtime) -> Record:
     output.mkdir(parents=True, exist_ok=True)
     (output / "report.json").unlink(missing_ok=True)
     with Engine(_probe().host) as engine:
-        if not engine.has(runtime.image):
-            with progress(f"{launch.job.name}: pulling {runtime.image}"):
-                engine.pull(runtime.image)
+        engine.fetch(runtime.image, launch.job.name)
         container = engine.start(
             runtime.image,
             command,
             env=_variables(launch),
             volumes=[f"{root}:{root}", f"{output}:{launch.project.output}"],
             working_dir=root,
-            user=system.USER,
+            user="0" if _probe().is_rootless else system.USER,
             init=True,
             shm_size="1g",
             network_mode="host" if "E2E_BASE_URL" in launch.env else None,

@@ -101,9 +101,8 @@ class Desktop:
 
     def click(self, x: int, y: int, button: int = 1) -> None:
         window = self._window()
-        self._xdotool(
-            "windowraise", window, "mousemove", "--window", window, str(x), str(y), "click", str(button)
-        )
+        move = ["windowraise", window, "mousemove", "--window", window, str(x), str(y)]
+        self._xdotool(*move, "click", "--delay", "10", str(button))  # It would sleep for 100 ms.
 
     def type(self, text: str) -> None:
         self._focus()

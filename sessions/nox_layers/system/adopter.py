@@ -5,7 +5,6 @@ Nothing else would show that it is ours.
 """
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
@@ -14,6 +13,8 @@ import sys
 _SET_CHILD_SUBREAPER = 36
 
 if __name__ == "__main__" and sys.platform == "linux":
+    import ctypes
+
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     signals: list[int] = []
     for each in (signal.SIGINT, signal.SIGTERM):

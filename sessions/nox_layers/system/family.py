@@ -12,7 +12,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 #: Holds a family's token, which even a descendant that has left its session inherits.
@@ -102,14 +101,27 @@ if sys.platform == "linux":
         boot = _read("sys", "kernel/random/boot_id").decode().strip()
         return f"{boot} {int(fields[19])}" if (fields := _status(pid)) else None
 
+    def _listeners(pid: int | str, port: int) -> dict[str, str]:
+        """The sockets that listen on ``port`` in the network of ``pid``, each with its address in hex."""
+        rows = (
+            line.split()
+            for name in ("tcp", "tcp6")
+            for line in _read(pid, f"net/{name}").decode().splitlines()
+        )
+        return {
+            f"socket:[{row[9]}]": row[1][:-5]
+            for row in rows
+            if row[3] == "0A" and row[1].endswith(f":{port:04X}")
+        }
+
+    def container_listens(container: str, pid: int, port: int) -> bool:
+        """On every address. It can be seen only where the engine shares our kernel and process ids."""
+        is_visible = container.encode() in _read(pid, "cgroup")
+        return is_visible and any(int(address, 16) == 0 for address in _listeners(pid, port).values())
+
     def listens_alone(pids: set[int], port: int) -> bool:
         """Whether ``pids`` hold every socket that listens on ``port``, and there is one."""
-        listening = set()
-        for table in Path("/proc/net").glob("tcp*"):
-            for line in table.read_text(encoding="ascii").splitlines()[1:]:
-                _, address, _, state, *_, inode = line.split()[:10]
-                if state == "0A" and address.endswith(f":{port:04X}"):
-                    listening.add(f"socket:[{inode}]")
+        listening = set(_listeners("self", port))
         held = set()
         for pid in pids:
             with contextlib.suppress(OSError):
@@ -135,6 +147,9 @@ else:
             return None
         asked = subprocess.run(["/bin/ps", "-o", "lstart=", "-p", str(pid)], env={}, capture_output=True)
         return asked.stdout.decode().strip() or None
+
+    def container_listens(container: str, pid: int, port: int) -> bool:
+        return False
 
     def listens_alone(pids: set[int], port: int) -> bool:
         if sys.platform == "win32":

@@ -16,7 +16,10 @@ _CONNECTED, _REFUSED = (bytes([5, status, 0, 1, *bytes(6)]) for status in (0, 5)
 _BY_NAME = 3
 # A full Chromium calls its makers even with background networking off. These send those calls nowhere.
 _NOWHERE = "nox-layers.invalid"
-_QUIET = [f"--component-updater=url-source=https://{_NOWHERE}", f"--gaia-url=https://{_NOWHERE}"]
+_QUIET = [
+    f"--{name}=https://{_NOWHERE}"
+    for name in ("component-updater=url-source", "gaia-url", "autofill-server-url")
+]
 
 
 def switches(app_url: str | None, on_refusal: Callable[[str], None]) -> list[str]:

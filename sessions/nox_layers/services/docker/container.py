@@ -15,6 +15,7 @@ from nox_layers.errors import UserError
 from nox_layers.services.docker import ownership
 from nox_layers.services.docker.probe import explain
 from nox_layers.services.lifecycle import ServiceError, poll
+from nox_layers.system.family import container_listens
 
 if TYPE_CHECKING:
     import docker
@@ -74,12 +75,18 @@ class Container:
                 return sign in self.logs()[self._earlier_log :]
             if sign:
                 return sign(self)
-            healthy = (state.get("Health") or {}).get("Status", "healthy") == "healthy"
-            return healthy and all(map(_is_served, self._ports.values()))
+            if (state.get("Health") or {}).get("Status") in ("starting", "unhealthy"):
+                return False
+            return all(
+                container_listens(str(self.sdk.id), state["Pid"], inner) or _is_served(outer)
+                for inner, outer in self._ports.items()
+            )
 
         if not poll(check, seconds):
+            checks = (self.sdk.attrs["State"].get("Health") or {}).get("Log")
+            why = f"its health check said {checks[-1]['Output'].strip()!r}; " if checks else ""
             raise self.error(
-                f"was not ready after {format_duration(seconds)} (raise timeout, if it needs longer)"
+                f"was not ready after {format_duration(seconds)} ({why}raise timeout, if it needs longer)"
             )
 
     def restart(self) -> None:

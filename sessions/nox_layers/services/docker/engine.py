@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
 import tarfile
@@ -17,6 +18,7 @@ from nox_layers.services.docker import ownership
 from nox_layers.services.docker.container import LOOPBACK, Container, asking
 from nox_layers.services.docker.probe import connect
 from nox_layers.services.lifecycle import ServiceError, free_port
+from nox_layers.terminal import progress
 
 _PORT_TRIES = 4
 _PORT_TAKEN = ("already allocated", "already in use", "not available")
@@ -45,17 +47,21 @@ class Engine:
         with asking("cannot remove the containers of dead runs"):
             ownership.sweep(self.client)
 
-    def has(self, image: str) -> bool:
-        with asking(f"cannot look for {image}"), contextlib.suppress(ImageNotFound):
-            return bool(self.client.images.get(image))
-        return False
+    def fetch(self, image: str, who: str) -> None:
+        """Pull it, with a line that says so, unless the engine has it."""
+        with asking(f"cannot look for {image}"):
+            try:
+                self.client.images.get(image)
+            except ImageNotFound:
+                with progress(f"{who}: pulling {image}"):
+                    self._pull(image)
 
-    def pull(self, image: str) -> None:
+    def _pull(self, image: str, platform: str | None = None) -> None:
         with asking(f"cannot pull {image}"):
             # A pull that fails midway says so only inside its stream.
-            for event in self.client.api.pull(image, stream=True, decode=True):
-                if "error" in event:
-                    raise ServiceError(f"cannot pull {image}: {event['error']}")
+            for event in self.client.api.pull(image, stream=True, decode=True, platform=platform):
+                if problem := event.get("errorDetail", {}).get("message") or event.get("error"):
+                    raise ServiceError(f"cannot pull {image}: {problem}")
 
     def start(
         self,
@@ -76,9 +82,8 @@ class Engine:
         inner = [] if isinstance(ports, (Mapping, str, int)) else list(ports)
         if (ports and not inner) or options.get("publish_all_ports") or not all(map(_is_port, inner)):
             raise UserError("containers publish on loopback only: list their own ports, as in ports=[6379]")
-        if not self.has(image):
-            self.pull(image)
         options = {
+            "detach": True,
             "environment": dict(env or {}),
             **options,
             "labels": {**(labels or {}), **self.owner.labels},
@@ -106,7 +111,12 @@ class Engine:
         bindings: dict[str, Any] = {f"{inner}/tcp": (LOOPBACK, outer) for inner, outer in ports.items()}
         words = command if command is None or isinstance(command, str) else list(command)
         with contextlib.ExitStack() as undo, asking(f"cannot start {image}"):
-            sdk = self.client.containers.create(image, words, ports=bindings, detach=True, **options)
+            create = functools.partial(self.client.containers.create, image, words, ports=bindings, **options)
+            try:
+                sdk = create()
+            except ImageNotFound:  # Also when it is there only for another platform.
+                self._pull(image, options.get("platform"))
+                sdk = create()
             container = undo.enter_context(Container(self.client, sdk, image, ports))
             if files:
                 sdk.put_archive("/", _archive(files))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ipaddress
 import math
 import os
 import subprocess
@@ -17,6 +16,7 @@ from urllib.parse import urlsplit
 from nox_layers import system
 from nox_layers.durations import format_duration, parse_duration
 from nox_layers.errors import UserError
+from nox_layers.plugin.isolation.hosts import is_loopback, join
 from nox_layers.system.processes import Child, find_program
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ class Probe:
     #: What was found, as a phrase for the user.
     text: str
     version: str = ""
+    #: The user's files belong to root in its containers.
+    is_rootless: bool = False
 
     @property
     def remedy(self) -> str:
@@ -66,7 +68,9 @@ def probe(env: Mapping[str, str] = os.environ) -> Probe:
     host = env.get("DOCKER_HOST", "").strip() or _ask_program(env, limit or _DEFAULT_TIMEOUT)
     if isinstance(host, Probe):
         return host
-    if fault := _unsupported(host, env):
+    try:
+        host = _in_full(host, env)
+    except ValueError as fault:
         # An ssh:// or tcp:// address may hold a password.
         return Probe("unsupported", host, f"the Docker engine at {host.rpartition('@')[2]} {fault}")
     if not limit:
@@ -135,26 +139,27 @@ def _ask_program(env: Mapping[str, str], limit: float) -> str | Probe:
     return out or system.DOCKER_HOST
 
 
-def _unsupported(host: str, env: Mapping[str, str]) -> str | None:
-    if host.startswith(("unix://", "npipe://")):
-        return None
+def _in_full(host: str, env: Mapping[str, str]) -> str:
+    """With the defaults that the ``docker`` program adds. A ``ValueError`` says why we cannot use it."""
+    scheme, _, rest = host.rpartition("://")
+    if scheme in ("unix", "npipe"):
+        return (
+            f"{scheme}://{os.path.abspath(rest) if scheme == 'unix' else rest}"
+            if rest
+            else system.DOCKER_HOST
+        )
     try:
-        address = urlsplit(host if "://" in host else f"tcp://{host}")
-        name = address.hostname or ""
-        if address.scheme not in ("tcp", "ssh", "http", "https") or not name:
+        address = urlsplit(f"//{rest}")
+        name, port = address.hostname or "localhost", address.port or 2375
+        if scheme not in ("", "tcp", "ssh", "http", "https") or rest.startswith("/"):
             raise ValueError(host)
     except ValueError:
-        return "is not an address that we know"
-    if address.scheme == "ssh" or not _is_loopback(name):
-        return "is remote, so its containers' loopback ports would be out of reach"
-    return "needs TLS" if address.scheme == "https" or env.get("DOCKER_TLS_VERIFY") else None
-
-
-def _is_loopback(name: str) -> bool:
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"
+        raise ValueError("is not an address that we know") from None
+    if scheme == "ssh" or not (is_loopback(name) or name == "0.0.0.0"):
+        raise ValueError("is remote, so its containers' loopback ports would be out of reach")
+    if scheme == "https" or env.get("DOCKER_TLS_VERIFY") or env.get("DOCKER_TLS"):
+        raise ValueError("needs TLS")
+    return f"tcp://{join(name, port)}{address.path}"
 
 
 def _is_missing(path: str) -> bool:
@@ -174,8 +179,9 @@ def _ask_engine(host: str, limit: float) -> Iterator[Probe]:
                 "slow", host, f"{engine} is slow: it answered, but was not ready in {format_duration(limit)}"
             )
             # An engine that is starting or overloaded still tells its version, but stalls here.
-            version = client.info().get("ServerVersion", "")
-        yield Probe("ready", host, f"Docker {version} at {host}", version)
+            info = client.info()
+        version, security = info.get("ServerVersion", ""), info.get("SecurityOptions") or []
+        yield Probe("ready", host, f"Docker {version} at {host}", version, "name=rootless" in security)
     except Exception as error:
         if getattr(_root_cause(error), "winerror", None) == 2:  # Windows has no such pipe.
             yield Probe("absent", host, f"no Docker engine at {host}")
@@ -184,6 +190,7 @@ def _ask_engine(host: str, limit: float) -> Iterator[Probe]:
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    while cause := error.__cause__ or error.__context__:
+    # A credential helper's own words are in the SDK's RuntimeError, not in its cause.
+    while not isinstance(error, RuntimeError) and (cause := error.__cause__ or error.__context__):
         error = cause
     return error
