@@ -113,6 +113,8 @@ def opened(tmp_path):
         "create role team in role pg_write_all_data; grant team to guest",
         "create view open as table kept; grant insert on open to guest",
         "create function wipe() returns void security definer language sql as 'delete from kept'",
+        "create table whole (n int) partition by list (n); grant delete on whole to guest",
+        "create extension citext; alter extension citext add table kept; grant all on kept to guest",
         "alter schema public owner to guest",
         "alter schema public owner to postgres; alter database spare owner to guest",
         "set role guest; create schema e; create extension citext schema e; reset role;"
@@ -140,9 +142,7 @@ def test_a_migration_that_names_public_cannot_reach_real_rows(project, decoy, sp
 
 def test_what_is_made_outside_our_schema_fails_and_does_not_stay(decoy, spare, opened, tmp_path):
     query(spare, "alter database spare owner to guest; set role guest; create extension citext")
-    stray = (
-        "create table public.a (id serial); create schema b; create type b.c as enum (); select lo_create(0)"
-    )
+    stray = "create table public.a (id serial) partition by list (id); create schema b; create type b.c as enum (); select lo_create(0)"
     dsn, schema = decoy.url("guest", database="spare"), tmp_path / "schema.sql"
 
     def dump():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nox_layers.services.postgres.sql import FIRST_USER_OID, Sql, in_scope, literal
+from nox_layers.services.postgres.sql import FIRST_USER_OID, Sql, in_scope, literal, stands_alone
 
 _CATALOGS = """
 select relname as name,
@@ -106,8 +106,7 @@ class Catalog:
     def drop_newer(self, newest: int) -> None:
         objects = f"""
             select i.type, i.identity from ({self._ids()}) o, pg_identify_object(class, id, 0) i
-            where id > {newest} and not exists (
-              select from pg_depend where (classid, objid) = (class, id) and deptype in ('i', 'e'))
+            where id > {newest} and {stands_alone("class", "id")}
             order by step, id
         """
         drop(self._sql, objects)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from nox_layers.errors import UserError
 from nox_layers.services.postgres import catalog
 from nox_layers.services.postgres.address import DSN_VARIABLE
-from nox_layers.services.postgres.sql import FIRST_USER_OID, Sql, array
+from nox_layers.services.postgres.sql import FIRST_USER_OID, Sql, array, stands_alone
 from nox_layers.words import some
 
 _PASSING = "select oid from pg_namespace where nspname ~ '^(pg_(toast_)?temp_|nox_layers_[0-9a-f]{18}_)'"
@@ -20,9 +20,9 @@ with owned as materialized (
   where dbid = (select oid from pg_database where datname = current_database()) and deptype = 'o'
     and pg_has_role(refobjid, 'member') and classid <> 'pg_default_acl'::regclass
     and not (classid = 'pg_namespace'::regclass and objid in ({_PASSING}))
-    and not exists (
-      select from pg_depend d where (d.classid, d.objid) = (s.classid, s.objid)
-        and (d.deptype in ('i', 'e') or refclassid = 'pg_namespace'::regclass and refobjid in ({_PASSING}))))
+    and {stands_alone("s.classid", "s.objid")}
+    and not exists (select from pg_depend d where (d.classid, d.objid) = (s.classid, s.objid)
+      and refclassid = 'pg_namespace'::regclass and refobjid in ({_PASSING})))
 select type, identity, type || ' ' || identity as name from owned, pg_identify_object(classid, objid, 0)
 """
 
@@ -43,7 +43,8 @@ things(class, id, schema, open) as (
 exposed as materialized (
   select class, id from things
   where (id >= {FIRST_USER_OID} or schema = 0) and schema not in ({_PASSING})
-    and not exists (select from pg_depend where (classid, objid) = (class, id) and deptype in ('i', 'e'))
+    and ({stands_alone("class", "id")}
+      or open and class = 'pg_class'::regclass and not exists(select from roles where rolsuper))
     and (open or exists(select from roles where rolsuper)
       or schema in (select oid from pg_namespace where nspowner in (select oid from roles))
       or (select datdba from pg_database where datname = current_database()) in (select oid from roles)

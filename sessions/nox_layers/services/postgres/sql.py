@@ -105,6 +105,13 @@ def in_scope(namespace: str, schema: str) -> str:
     return f"{namespace} in (select oid from pg_namespace where {chosen})"
 
 
+def stands_alone(catalog: str, id: str) -> str:
+    """The condition that an object is part of no other, and of no extension."""
+    # A partitioned table's key column is part of the table itself.
+    return f"""not exists (select from pg_depend part
+      where (part.classid, part.objid, objsubid) = ({catalog}, {id}, 0) and deptype in ('i', 'e'))"""
+
+
 def describe_server(sql: Sql, database: str) -> dict[str, str]:
     """For the report."""
     (facts,) = sql.rows(
