@@ -1,7 +1,10 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
+
+from nox_layers.plugin.sqlite.file import SqliteFile
 
 KEYS = """
     [tool.pytest.ini_options]
@@ -217,6 +220,25 @@ def test_changed_runs_the_tests_of_a_database_whose_migration_changed(project):
     assert project.nox("-s", "changed").statuses["unit"] == "unaffected"
     project.write({"step.py": "SQL = 'CREATE TABLE other (x)'"})
     assert project.nox("-s", "changed").statuses["unit"] == "failed"
+
+
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_an_overwritten_file_is_new_to_a_connection_that_has_read_it(tmp_path, mode):
+    live, fresh = tmp_path / "live", tmp_path / "fresh"
+    with closing(sqlite3.connect(fresh)) as connection:
+        connection.executescript(SCHEMA)
+    shutil.copyfile(fresh, live)
+    file = SqliteFile(live, fresh)
+    for change in ("UPDATE notes SET text = 'other'", "ALTER TABLE notes ADD more; VACUUM") * 2:
+        with closing(sqlite3.connect(live)) as pooled:
+            pooled.executescript(f"PRAGMA journal_mode = {mode}; {change}; SELECT * FROM notes")
+            assert file.overwrite() == (mode == "delete")
+            if mode == "delete":
+                assert pooled.execute("SELECT * FROM notes").fetchall() == [(1, "grüß")]
+        assert file.overwrite()
+        with closing(sqlite3.connect(live)) as new:
+            state = "SELECT * FROM notes, pragma_journal_mode, pragma_integrity_check"
+            assert new.execute(state).fetchall() == [(1, "grüß", "delete", "ok")]
 
 
 def test_a_database_that_a_test_copied_over_ours_does_not_reach_the_next(project):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pytest
 
     from nox_layers.plugin.migrations.sqlite import SqliteTarget
+    from nox_layers.plugin.sqlite.file import SqliteFile
 
 _options: AppOptions | None = None
 _current: Database | None = None
@@ -75,7 +76,7 @@ class Database:
         (process.at_end if process.settings else atexit.register)(scratch.close)
         self.folder = scratch.path
         self._fresh = self.folder / "fresh.sqlite3"
-        self._has_reset = False
+        self._file: SqliteFile | None = None
         if process.settings:  # So that they follow, should an app server export a file of its own.
             process.settings.env.update(options().variables)
         if "db_path" not in process.placeholders:
@@ -121,35 +122,27 @@ class Database:
 
         if not self._is_ours:
             return
+        if self._file is None:
+            self._file = SqliteFile(self.path, self._fresh)
+            if not self._fresh.exists():
+                self._file.snapshot()  # The schema is whatever the app made as it was imported.
+                self._file.close()
+        if self._file.overwrite():
+            return
+        if not self._file.is_free():
+            self._end_transactions()
+        if not self._file.is_free():
+            self._remove()
         # A connection kept from test to test would miss a file that was copied over this one.
-        with contextlib.closing(SqliteFile(self.path, self._fresh)) as file:
-            if not self._has_reset and not self._fresh.exists():
-                file.snapshot()  # The schema is whatever the app made as it was imported.
-                file.close()
-            self._has_reset = True
-            if not self._is_free():
-                self._free()
-            file.reset()
+        with contextlib.closing(self._file):
+            self._file.reset()
 
-    def _free(self) -> None:
-        self._end_transactions()
-        if not self._is_free():
-            for file in self.folder.glob(f"{self.path.name}*"):
-                try:
-                    file.unlink()
-                except OSError as error:
-                    raise UserError(f"an earlier test still holds {file} ({error.strerror})") from None
-
-    def _is_free(self) -> bool:
-        """False if a test left it locked, or no database at all."""
-        import sqlite3
-
-        with (
-            contextlib.suppress(sqlite3.Error),
-            contextlib.closing(sqlite3.connect(self.path, timeout=0)) as probe,
-        ):
-            return bool(probe.execute("BEGIN EXCLUSIVE"))
-        return False
+    def _remove(self) -> None:
+        for file in self.folder.glob(f"{self.path.name}*"):
+            try:
+                file.unlink()
+            except OSError as error:
+                raise UserError(f"an earlier test still holds {file} ({error.strerror})") from None
 
     def _end_transactions(self) -> None:
         """Roll back what a test left open on a connection that lives on, such as a module's."""

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 import sqlite3
-from contextlib import closing
+import struct
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from nox_layers.errors import UserError
 
 _PATIENCE = 10
 _BUSY, _LOCKED = 5, 6
+
+# Places in the file's header. An open connection forgets its pages and its schema when the counters move.
+_COUNTERS = _CHANGES, _SCHEMA_CHANGES, _SIZE_VALID_FOR = 24, 40, 92
+_HEADER, _JOURNAL_KIND, _LOG = 100, 19, 2
 
 
 class SqliteFile:
@@ -18,6 +26,7 @@ class SqliteFile:
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None
         self._version: int | None = None
+        self._count = 0
 
     def snapshot(self) -> None:
         """Make the present state the one to return to. A file that is not there yet counts as empty."""
@@ -39,6 +48,41 @@ class SqliteFile:
         with closing(sqlite3.connect(self._copy)) as copy:
             self._transfer(copy, live)
         self._version = live.execute("PRAGMA data_version").fetchone()[0]
+
+    def overwrite(self) -> bool:
+        """As ``reset``, and many times as quick. False if the file is locked, damaged or has an open log."""
+        if os.path.exists(f"{self._path}-wal"):
+            return False
+        with (
+            suppress(sqlite3.Error, OSError, struct.error),
+            open(self._copy, "rb") as copy,
+            open(self._path, "r+b") as file,
+        ):
+            header, old = bytearray(copy.read(_HEADER)), file.read(_HEADER)
+            seen = (struct.unpack_from(">I", old, place)[0] for place in _COUNTERS)
+            self._count = (max(self._count, *seen) + 1) % 2**31
+            for place in _COUNTERS:
+                struct.pack_into(">I", header, place, self._count)
+            # Whoever reads a file that has a log opens that log, so nobody does.
+            with nullcontext() if old[_JOURNAL_KIND] == _LOG else self._locked():
+                file.seek(0)
+                file.write(header)
+                shutil.copyfileobj(copy, file)
+                file.truncate()
+            return True
+        return False
+
+    def is_free(self) -> bool:
+        """False if a test left it locked, or no database at all."""
+        with suppress(sqlite3.Error), self._locked():
+            return True
+        return False
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with closing(sqlite3.connect(self._path, timeout=0)) as probe:
+            probe.execute("BEGIN EXCLUSIVE")
+            yield
 
     def close(self) -> None:
         if self._connection:
