@@ -125,7 +125,7 @@ def _comparable(value: object) -> object:
 
 
 def _read(target: Target) -> dict[str, _Table]:
-    return {name: _Table(*target.select(f"SELECT * FROM {sql}")) for name, sql in target.tables.items()}
+    return {name: _Table(*table) for name, table in target.contents().items()}
 
 
 def _fail(headline: str, faults: list[str]) -> None:

@@ -48,7 +48,6 @@ class PostgresTarget(Target):
         self._database = postgres.database()
         self._driver = library("psycopg", "psycopg2")
         super().__init__(dsn, options, {}, process.placeholders, log)
-        ((self._name, self._schema),) = self.query("select current_database(), current_schema()")
         # Where only a schema is ours, the others in that database are the user's.
         test = "= current_schema()" if self._database.address.schema else "!~ '^(pg_|information_schema$)'"
         self._ours = f"relnamespace in (select oid from pg_namespace where nspname {test})"
@@ -75,6 +74,4 @@ class PostgresTarget(Target):
         return self._driver.connect(self.address)
 
     def _command_settings(self) -> tuple[dict[str, str], dict[str, str]]:
-        own = {"url": self.address, "dsn": self.address, "database": self._name, "schema": self._schema}
-        placeholders = {f"postgres.{name}": value for name, value in own.items()}
-        return self._database.environment(self.address), {**self._placeholders, **placeholders}
+        return self._database.command_settings(self.address)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sqlite3
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from nox_layers.errors import UserError
-from nox_layers.plugin.migrations.targets import Target
+from nox_layers.plugin.migrations.targets import Target, read_script
 
 
 class SqliteTarget(Target):
@@ -28,6 +30,9 @@ class SqliteTarget(Target):
                 connection.commit()
             except (sqlite3.Error, ValueError) as error:
                 raise UserError(f"{source} failed: {error}") from None
+
+    def load(self, file: str | os.PathLike[str]) -> None:
+        self.execute(read_script(Path(self._options.cwd, file)), str(file))
 
     def run(self, command: Sequence[str]) -> None:
         if not self._options.can_steer(command):

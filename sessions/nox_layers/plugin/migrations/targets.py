@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,8 @@ class Target(abc.ABC):
         """The variables and the placeholders that lead a command here."""
 
     def query(self, statement: str) -> list[Row]:
-        return self.select(statement)[1]
+        ((_, rows),) = self._select(statement)
+        return rows
 
     def upgrade(self) -> None:
         """Bring a database that is not empty up to date."""
@@ -61,12 +62,19 @@ class Target(abc.ABC):
         elif self._options.schema:
             self.load(self._options.schema)
 
-    def select(self, statement: str) -> tuple[list[str], list[Row]]:
-        """The names of the columns, and the rows."""
+    def contents(self) -> dict[str, tuple[list[str], list[Row]]]:
+        """The columns and the rows of each table."""
+        tables = self.tables
+        return dict(
+            zip(tables, self._select(*(f"SELECT * FROM {sql}" for sql in tables.values())), strict=True)
+        )
+
+    def _select(self, *statements: str) -> Iterator[tuple[list[str], list[Row]]]:
         with contextlib.closing(self._connect()) as connection:
             cursor = connection.cursor()
-            cursor.execute(statement)
-            return [column[0] for column in cursor.description], cursor.fetchall()
+            for statement in statements:
+                cursor.execute(statement)
+                yield [column[0] for column in cursor.description], cursor.fetchall()
 
     def build(self) -> None:
         """Load ``schema`` into the empty database, then run ``migrate``; either may be unset."""
@@ -82,16 +90,9 @@ class Target(abc.ABC):
                     f"have it take the address from the variable in {key}"
                 )
 
+    @abc.abstractmethod
     def load(self, file: str | os.PathLike[str]) -> None:
         """Run a file of SQL, named from the layer's folder."""
-        path = Path(self._options.cwd, file)
-        try:
-            script = path.read_text(encoding="utf-8-sig")
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise UserError(f"{path} is not UTF-8: save it so") from None
-        self.execute(script, str(file))
 
     def run(self, command: Sequence[str]) -> None:
         """Run a command, in the layer's folder, with its database variables leading here."""
@@ -100,3 +101,12 @@ class Target(abc.ABC):
         Service(f"`{' '.join(command)}`", words, env=env, cwd=self._options.cwd, log=self._log).finish(
             _TIMEOUT
         )
+
+
+def read_script(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{file} is not UTF-8: save it so") from None

@@ -32,7 +32,7 @@ class Database:
         self._line, self._schemes = Line(socket), schemes
         self.address = Address(**self._line.ask("lease", worker=worker))
         self.dsn = self.address.url()
-        self._addresses = {self.dsn: self.address}
+        self._addresses: dict[str, Address] = {}
 
     @functools.cached_property
     def _connections(self) -> Connections:
@@ -68,12 +68,12 @@ class Database:
         """Run a file of SQL as ``schema`` is run."""
         self._line.ask("load", address=asdict(self._addresses[dsn]), file=os.path.abspath(file))
 
-    def environment(self, dsn: str) -> dict[str, str]:
-        """Every variable for a command that is to use ``dsn``: our own, or one from ``empty``."""
+    def command_settings(self, dsn: str) -> tuple[dict[str, str], dict[str, str]]:
+        """The variables and the placeholders for a command that is to use ``dsn``, from ``empty``."""
         address, templates = self._addresses[dsn], process.settings.env if process.settings else {}
         values = process.placeholders | address.placeholders()
         filled = {name: fill(text, values) for name, text in templates.items() if "{postgres." in text}
-        return {**os.environ, **address.variables(self._schemes), **filled}
+        return {**os.environ, **address.variables(self._schemes), **filled}, values
 
     def close(self) -> None:
         self._line.close()

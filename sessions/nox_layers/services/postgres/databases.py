@@ -30,11 +30,19 @@ class Databases:
     def new_name(self) -> str:
         return f"{self._prefix}_{os.urandom(4).hex()}"
 
+    def create(self, admin: Sql, database: str, spec: Spec) -> None:
+        """An empty one. Without a locale of the layer's, it takes the server's, provider included."""
+        locale = f"locale {literal(spec.locale)}" if spec.locale else ""
+        self._copy(admin, "template0", database, f"encoding {literal(spec.encoding)} {locale}")
+
     def clone(self, admin: Sql, template: str, database: str) -> None:
         self._before_clone()
+        self._copy(admin, template, database, "")
+
+    def _copy(self, admin: Sql, template: str, database: str, options: str) -> None:
         # Copying files forces checkpoints, which are free only without fsync.
         strategy = "strategy file_copy" if admin.version >= 15 and not self._durable else ""
-        admin.run(f"create database {name(database)} template {name(template)} {strategy}")
+        admin.run(f"create database {name(database)} template {name(template)} {options} {strategy}")
 
     def discard(self, admin: Sql, database: str) -> None:
         """Free the name now. A drop waits for a checkpoint, so it happens off the test's path."""
@@ -53,12 +61,6 @@ class Databases:
 
     def wait(self) -> None:
         self._trash.join()
-
-
-def create(admin: Sql, database: str, spec: Spec) -> None:
-    """An empty one. Without a locale of the layer's, it takes the server's, provider included."""
-    locale = f"locale {literal(spec.locale)}" if spec.locale else ""
-    admin.run(f"create database {database} template template0 encoding {literal(spec.encoding)} {locale}")
 
 
 def remove(admin: Sql, address: Address) -> None:

@@ -258,7 +258,7 @@ class Resetter:
         if site.address.schema:
             self._admin.run(f"create schema {new}")
             return site.admin.in_schema(new)
-        databases.create(self._admin, new, site.preparer.spec)
+        site.databases.create(self._admin, new, site.preparer.spec)
         return replace(site.address, database=new)
 
     def drop_empty(self, address: Address) -> None:

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from nox_layers.errors import UserError
+from nox_layers.plugin.migrations.targets import read_script
 
 _STATEMENT = r"(?:^|;)[ \t]*"
 _CONNECTS = re.compile(rf"(?m){_STATEMENT}(\\c|\\connect)\s")
@@ -15,12 +16,7 @@ _INCLUDES = re.compile(rf"(?m){_STATEMENT}\\(i|ir|include|include_relative)[ \t]
 
 def read(file: Path, cwd: str, *, shared: bool) -> str:
     """``shared`` says that the server has databases which are not ours."""
-    try:
-        script = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{file} is not UTF-8: save it so (pg_dump --encoding=UTF8 --file=...)") from None
-    except OSError as error:
-        raise UserError(f"cannot read the schema file {file}: {error.strerror}") from None
+    script = read_script(file)
     # psql is the judge of an included file that is missing or in another encoding.
     files = [file.resolve()]
     for each in files:

@@ -58,7 +58,7 @@ class SharedServer:
         self._original: str | None = f"{self._run}_template"
         self._admin, self._has_wal = server, False
         try:
-            databases.create(sql, self._original, self._spec)
+            self._databases.create(sql, self._original, self._spec)
         except InsufficientPrivilege:
             self._original = None
             if sql.run("select has_database_privilege(current_database(), 'create')") != "t":
