@@ -48,8 +48,7 @@ def trace_misses(groups: Groups) -> Iterator[str]:
     for path in groups.project.output.glob(f"cache/jobs/*/{STORE}"):
         store, _ = stored.load(path)
         for name, file in store.files.items():
-            traces = b"".join(trace for trace in file.tests.values() if isinstance(trace, bytes))
-            numbers = set(stored.unpack(traces))
+            numbers = set(file.traced())
             # What the file itself imports counts; what those modules import in turn does not.
             for linked in stored.unpack(store.links[file.fact]):
                 if (fact := store.facts[linked]) and fact[:2] == ("module", name):

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from nox_layers.impact import store as stored
-from nox_layers.impact.present import CODE, SOURCES, WHOLE, Present, spread
+from nox_layers.impact.present import CODE, HASHED, SOURCES, WHOLE, Present, spread
 from nox_layers.impact.selection import Selection
 from nox_layers.impact.store import Fact, File, Store, pack, unpack
 from nox_layers.plugin.tracing.places import BROWSER, TO_FILL, UNSETTLED, changed_since
@@ -60,7 +60,7 @@ class Merger:
         self._store, self._present, self._run = store, present, run
         for traces in run.traces:
             self._open_trees(traces)
-        files = {fact[1] for traces in run.traces for fact in traces.facts if fact[0] in (*CODE, "file")}
+        files = {fact[1] for traces in run.traces for fact in traces.facts if fact[0] in HASHED}
         self._broken = present.broken(store, files)
         self._stale = spread(store, self._broken)
         #: A fact that still holds is used again, and gains the new links.

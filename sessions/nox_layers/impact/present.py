@@ -10,7 +10,8 @@ from nox_layers import tree
 from nox_layers.impact.store import Fact, Store, unpack
 from nox_layers.plugin.tracing import places
 
-CODE = ("function", "module", "effects")
+CODE = frozenset({"function", "module", "effects"})
+HASHED = CODE | {"file"}
 #: They only gather other facts.
 _GATHERING = frozenset({"shared", "collected", "fixture", "kept", "modules", "unseen", "mention"})
 #: A tree's name: whether it has the test files too.
@@ -100,15 +101,13 @@ class Present:
 
     def broken(self, store: Store, also: Iterable[str] = ()) -> list[int]:
         """The facts that no longer hold. ``also`` are more files to hash meanwhile."""
-        facts = [
-            (number, fact) for number, fact in enumerate(store.facts) if fact and fact[0] not in _GATHERING
-        ]
-        self.hash([*also, *(fact[1] for _, fact in facts if fact[0] == "file" or fact[0] in CODE)])
+        self.hash({*also, *[fact[1] for fact in store.facts if fact and fact[0] in HASHED]})
         same = {path for path, content in store.contents.items() if self.hashes.get(path) == content}
         return [
             number
-            for number, (kind, path, name, digest) in facts
-            if not (kind in CODE and path in same) and self.digest(kind, path, name) != digest
+            for number, fact in enumerate(store.facts)
+            if fact and not (fact[1] in same and fact[0] in CODE) and fact[0] not in _GATHERING
+            if self.digest(*fact[:3]) != fact[3]
         ]
 
     def explain(self, store: Store, number: int) -> str:
@@ -153,7 +152,8 @@ def describe(fact: Fact, verb: str) -> str:
 def spread(store: Store, broken: Iterable[int]) -> dict[int, int]:
     """Every fact that falls with these, and the one that it falls with."""
     causes = {number: number for number in broken}
-    if causes:
+    # Most edits are to functions that only tests name.
+    if causes and not causes.keys().isdisjoint(unpack(b"".join(store.links))):
         linked_from: defaultdict[int, list[int]] = defaultdict(list)
         for number, links in enumerate(store.links):
             for linked in unpack(links) if links else ():

@@ -21,7 +21,7 @@ class Selection:
     files: dict[str, str] = field(default_factory=dict)
     #: The tests that need not run, by file.
     passed: dict[str, list[str]] = field(default_factory=dict)
-    #: When the groups decide: the only files to collect.
+    #: The only files to collect, if there is no need to search.
     only: list[str] | None = None
     #: What the user should know, such as that the store was damaged.
     warnings: list[str] = field(default_factory=list)
@@ -44,7 +44,7 @@ class Selection:
         wanted = self.tests.keys() | self.files.keys()
         return {
             "only": self.only,
-            "skip": [file for file in self.passed if file not in wanted],
+            "skip": [file for file in self.passed if file not in wanted and self.only is None],
             "passed": {file: tests for file, tests in self.passed.items() if file in wanted},
         }
 
@@ -60,7 +60,7 @@ def select(store: Store, present: Present, difference: "Difference | None" = Non
         return present.explain(store, cause) if cause in changed_now else differing[cause]
 
     def reason(numbers: bytes) -> str | None:
-        if not stale or stale.isdisjoint(unpack(numbers)):
+        if stale.isdisjoint(unpack(numbers)):
             return None
         # A fact that the trace names itself is the closest to the test.
         hits = [number for number in unpack(numbers) if number in causes]
@@ -76,6 +76,9 @@ def select(store: Store, present: Present, difference: "Difference | None" = Non
             selection.files[path] = explain(causes[file.fact])
         elif not file.is_complete:
             selection.files[path] = "it has not been collected in full"
+        if int not in map(type, file.tests.values()) and (not stale or stale.isdisjoint(file.traced())):
+            selection.passed[path] = list(file.tests)
+            continue
         passed = selection.passed[path] = []
         for name, trace in file.tests.items():
             if why := NO_TRACE[trace] if isinstance(trace, int) else reason(trace):
@@ -84,5 +87,9 @@ def select(store: Store, present: Present, difference: "Difference | None" = Non
                 passed.append(name)
     if not selection and not selection.unaffected:
         selection.search = "it had no test last time"
+    elif selection and selection.unaffected and not selection.search:
+        # There is no new file to find, but any conftest may bear on every test.
+        conftests = (path for path in store.sources() if path.rpartition("/")[2] == "conftest.py")
+        selection.only = sorted({*selection.tests, *selection.files, *conftests})
     selection.warnings += [f"{path} cannot be parsed ({why})" for path, why in present.unreadable.items()]
     return selection

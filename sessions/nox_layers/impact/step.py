@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ from nox_layers import tree
 from nox_layers.evidence.records import Finding, Record
 from nox_layers.impact import setup
 from nox_layers.impact import store as stored
-from nox_layers.impact.present import CODE, WHOLE, Present
+from nox_layers.impact.present import WHOLE, Present
 from nox_layers.impact.selection import Selection, select
 from nox_layers.plan.arguments import split_arguments
 from nox_layers.plugin import tracing
@@ -170,7 +169,7 @@ def _why_unaffected(selection: Selection, launch: Launch) -> str:
 
 def _forget_bytecode(store: stored.Store, present: Present) -> None:
     """Python trusts cached bytecode whose source has the same size and the same second as before."""
-    sources: Iterable[str] = {fact[1] for fact in store.facts if fact and fact[0] in CODE}
+    sources = store.sources()
     edited = {path for path in sources if store.contents.get(path) != present.hashes[path]}
     folders: dict[str, dict[str, str]] = {}
     for path in sources or tree.list_files(present.root):

@@ -40,6 +40,10 @@ class File(msgspec.Struct, array_like=True, gc=False):
     #: By name: a trace, or the reason why there is none.
     tests: dict[str, Numbers | int]
 
+    def traced(self) -> memoryview:
+        """The facts in its tests' traces."""
+        return unpack(b"".join([trace for trace in self.tests.values() if type(trace) is bytes]))
+
 
 class Store(msgspec.Struct):
     #: ``None`` is a free place, so that no number has to change.
@@ -53,19 +57,20 @@ class Store(msgspec.Struct):
 
     def reach(self, numbers: Iterable[int]) -> set[int]:
         """These facts, and all that come with them."""
-        found = set(numbers)
-        pending = list(found)
-        for number in pending:
-            if self.links[number]:
-                new = set(unpack(self.links[number])) - found
-                found |= new
-                pending += new
+        found, new = set[int](), set(numbers)
+        while new:
+            found |= new
+            new = set(unpack(b"".join(map(self.links.__getitem__, new)))) - found
         return found
+
+    def sources(self) -> set[str]:
+        """The Python files that have run."""
+        return {fact[1] for fact in self.facts if fact and fact[0] in ("module", "effects")}
 
     def drop_unused(self) -> None:
         used = {file.fact for file in self.files.values()} | set(unpack(self.walk or b""))
         for file in self.files.values():
-            used.update(unpack(b"".join(trace for trace in file.tests.values() if isinstance(trace, bytes))))
+            used.update(file.traced())
         for number in set(range(len(self.facts))) - self.reach(used):
             self.facts[number], self.links[number] = None, b""
 

@@ -217,6 +217,17 @@ def test_a_file_written_and_read_outside_any_test_loses_no_input(shop):
     assert set(shop.selected()) == ALL
 
 
+def test_a_conftest_far_from_the_selected_tests_is_still_loaded(shop):
+    far = "import shop.prices\n\nshop.prices.RATE = 1\n"
+    shop.edit("shop/prices.py", "12", "12 * RATE")
+    shop.write(
+        {"tests/far/away/conftest.py": far, "tests/far/away/test_far.py": "def test_far(): pass"}
+    ).ran()
+    shop.edit("shop/prices.py", "12", "6 * 2")
+    assert shop.ran() == {"test_gross"}
+    assert shop.ran() == set()
+
+
 def test_layers_can_be_named(shop):
     shop.write({"tests/workflow/test_flow.py": "def test_flow(): pass"})
     assert shop.changed("workflow").statuses == {"workflow": "passed", "unit": "not-selected"}
