@@ -423,6 +423,54 @@ def test_a_running_server_is_shared_and_others_are_out_of_reach(notes, tmp_path)
     assert address in run.output and "never reset" in run.output
 
 
+def test_two_layers_keep_each_others_traces_and_the_users_files(notes):
+    second = '[tool.nox-layers.layers.admin]\nkind = "e2e"\npaths = ["admin"]\nargs = ["--output=results"]'
+    fails = "def test_it(page):\n    page.set_content('here')\n    assert False\n"
+    mine = {"results/mine.txt": "mine", ".nox/layers/mine.txt": "mine"}
+    # The worker that replaces this one must not empty the folder either.
+    dies = "def test_dies(): __import__('os')._exit(1)\ndef test_later(page): ..."
+    files = {"tests/test_a.py": fails + dies, "admin/test_b.py": fails}
+    project = notes(f'workers = 2\nargs = ["--output=results"]\n{second}', files | mine)
+    run = project.nox("-s", "e2e", "admin")
+    for job in ("e2e[chromium]", "admin[chromium]"):
+        assert zipfile.is_zipfile(evidence(run, job)["test_it"]["trace"]), run
+    assert all((project.root / name).exists() for name in mine)
+
+
+def test_shards_of_projects_merge(notes):
+    visit = "def test_it(page, app_url): assert page.goto('/').ok"
+    files = {"tests/test_a.py": visit, "tests/test_b.py": visit, "tests/routing/test_c.py": visit}
+    project = notes('ci-shards = 2\nprojects.routing = { paths = ["tests/routing"] }', files)
+    for number in "12":
+        run = project.nox("-s", "e2e", "--", "--shard", f"{number}/2", env={"NOX_LAYERS_STRICT": "1"})
+        assert run.code == 0, run
+        (project.root / ".nox/layers").rename(project.root / f".nox/{number}")
+    run = project.nox("-s", "report", "--", "--merge", ".nox/1", ".nox/2")
+    assert (run.code, sum(job["counts"]["passed"] for job in run.report["layers"])) == (0, 3), run
+    assert project.nox("-s", "report", "--", "--merge", ".nox/1").code != 0
+
+
+def test_changed_follows_a_build(notes):
+    visit = """
+        def test_it(page):
+            page.goto("/")
+            page.add_script_tag(path="dist/app.js")
+            assert page.title() == "Built"
+    """
+    build = "import os, shutil; os.makedirs('dist', exist_ok=True); shutil.copy('app.js', 'dist')"
+    files = {"tests/test_a.py": visit, "tests/test_b.py": visit, "app.js": "document.title = 'Built'"}
+    project = notes(f'workers = 1\nbuild = [["python", "-c", "{build}"]]', files | {".gitignore": "dist"})
+    project.git("init")
+
+    def after(edits):
+        return project.write(edits).nox("-s", "changed").layer("e2e[chromium]")
+
+    assert after({})["counts"]["passed"] == 2
+    after({})  # What the build wrote during the first run is in doubt.
+    assert after({})["status"] == "unaffected"
+    assert after({"app.js": "document.title = 'Broken'"})["counts"]["failed"] == 2
+
+
 def test_projects(notes):
     keys = """
         workers = 1

@@ -28,8 +28,21 @@ NO_BROWSER = "def test_it(): assert 1 + 1 == 2"
         ('serve = ["python"]\nready = "http://localhost:8000/health"', [], "as in '/health'"),
         ('seed = ["python"]', [], "set `serve` too"),
         ('env = { E2E_BASE_URL = "localhost:8000" }', [], "E2E_BASE_URL is not an address"),
+        ('build = [["python", "-c", "exit(\'no\' + \' bundler\')"]]', [], "no bundler"),
+        ('build = [["python", "-c", "while 1: pass"]]\ntimeout = "0.2s"', [], "raise the layer's timeout"),
     ],
-    ids=["project", "shards", "runtime", "paths", "browser-path", "ready", "seed", "address"],
+    ids=[
+        "project",
+        "shards",
+        "runtime",
+        "paths",
+        "browser-path",
+        "ready",
+        "seed",
+        "address",
+        "build",
+        "slow",
+    ],
 )
 def test_bad_input(project, keys, args, words):
     project.write({"pyproject.toml": LAYER + keys, "tests/test_it.py": NO_BROWSER})

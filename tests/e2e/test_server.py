@@ -257,6 +257,15 @@ def test_a_deaf_server_that_floods_is_drained_and_ended(project):
     assert all(map(is_gone, pids(project, "started")))
 
 
+def test_a_secret_that_the_server_logs_is_in_no_file(project):
+    tests = "import os\ndef test_it(get): assert not get('/?key=' + os.environ['SHOP_GATE'])"
+    served(project, 'serve = ["python", "app.py"]\nneeds-env = ["SHOP_GATE"]', tests)
+    run = project.nox("-s", "api", env={"SHOP_GATE": "dummy-gate-value"})
+    assert "GET /?key=[hidden" in next(project.root.rglob("server-log.txt")).read_text(), run
+    kept = [path for path in (project.root / ".nox").rglob("*") if path.is_file()]
+    assert not [path for path in kept if b"dummy-gate-value" in path.read_bytes()]
+
+
 def test_a_command_layer_gets_a_server(project):
     fetch = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).status, 'from the app')"
     layer = f"""

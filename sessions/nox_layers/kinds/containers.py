@@ -30,21 +30,21 @@ class Containers(Kind):
     keys = ContainerKeys
 
     def gate(self, job: Job, request: Request) -> Gate | None:
-        found = _probe(job.layer)
+        found = probe_for(job.layer)
         return None if found.available() else Gate(found.text, found.remedy)
 
     def packages(self, layer: Layer) -> list[str]:
         return ["docker>=7.1"] if layer.runs_pytest else []
 
     def bootstrap(self, project: Project, layer: Layer, python: str) -> None:
-        if _probe(layer).available():
+        if probe_for(layer).available():
             _prepared(layer).close()
 
     def run(self, launch: Launch, proceed: Proceed) -> Record:
         from nox_layers.errors import UserError
         from nox_layers.evidence.records import Finding
 
-        found = _probe(launch.layer)
+        found = probe_for(launch.layer)
         # Tests get none of the user's contexts and registry logins, only the engine's address.
         launch.env["DOCKER_HOST"] = found.host
         for name in ("DOCKER_CONTEXT", "DOCKER_CONFIG"):
@@ -65,7 +65,7 @@ class Containers(Kind):
         return record
 
 
-def _probe(layer: Layer) -> Probe:
+def probe_for(layer: Layer) -> Probe:
     return _probe_once(frozenset((dict(os.environ) | layer.keys.env).items()))
 
 
@@ -79,7 +79,7 @@ def _probe_once(env: frozenset[tuple[str, str]]) -> Probe:
 def _prepared(layer: Layer) -> Engine:
     from nox_layers.services.docker.engine import Engine
 
-    engine = Engine(_probe(layer).host)
+    engine = Engine(probe_for(layer).host)
     for image in layer.options(ContainerKeys).images:
         engine.fetch(image, layer.name)
     return engine

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from argparse import ArgumentParser
 
     from nox_layers.evidence.records import Record
-    from nox_layers.services.browser_image import Runtime
+    from nox_layers.kinds._browser_image import Runtime
     from nox_layers.steps import Proceed
     from nox_layers.steps.launch import Launch
 
@@ -72,12 +72,12 @@ class E2E(Kind):
             raise UserError(f"Playwright could not download its browsers: run {' '.join(command)}")
 
     def run(self, launch: Launch, proceed: Proceed) -> Record:
-        from nox_layers.services import browser_image
+        from nox_layers.kinds import _browser_image
 
         job, runtime = launch.job, _runtime(launch.job, launch.request)
         if runtime.why:
             runtime.announce(launch)
-        record = browser_image.run(launch, runtime) if runtime.in_image else _run_here(launch, proceed)
+        record = _browser_image.run(launch, runtime) if runtime.in_image else _run_here(launch, proceed)
         claims = any(project.paths for project in job.layer.options(BrowserKeys).projects.values())
         found_none = record.status == "empty" and not (record.counts.skipped or launch.request.args)
         if found_none and claims and job.part and not _is_chosen(launch):
@@ -138,9 +138,8 @@ def _containers() -> Kind:
 
 
 def _runtime(job: Job, request: Request) -> Runtime:
-    from nox_layers.services.browser_image import choose
+    from nox_layers.kinds._browser_image import choose
 
-    keys = job.layer.options(BrowserKeys)
     obstacle = None
     if _is_headed(request):
         obstacle = "the browser is to be shown"
@@ -148,7 +147,7 @@ def _runtime(job: Job, request: Request) -> Runtime:
         obstacle = f"only `nox -s {job.session}` itself uses the image"
     elif job.layer.runs_pytest and project_of(job).needs_docker:
         obstacle = "the project needs this machine's Docker"
-    return choose(request.options.get("runtime"), keys.runtime, keys.image, obstacle)
+    return choose(job.layer, request.options.get("runtime"), obstacle)
 
 
 def _configured_chromium(job: Job) -> str | None:

@@ -105,7 +105,7 @@ def _use_shared(launch: Launch, url: str) -> None:
     import socket
 
     from nox_layers.evidence.records import Finding
-    from nox_layers.plugin.isolation import allow, hosts
+    from nox_layers.plugin.isolation import hosts
 
     try:
         host, port = hosts.url_address(url)
@@ -122,7 +122,7 @@ def _use_shared(launch: Launch, url: str) -> None:
             raise UserError(
                 f"nothing answers at {address}: start the server, or unset {SHARED_VARIABLE}"
             ) from None
-    allow(launch.env, url)
+    launch.allow(url)
     launch.env["APP_URL"] = launch.placeholders["app_url"] = url
     launch.findings.append(
         Finding("server", f"All workers share the server at {address}, which is never reset")
@@ -134,7 +134,6 @@ def _around_command(launch: Launch, proceed: Proceed, options: ServerOptions) ->
     from contextlib import closing
 
     from nox_layers.evidence.records import Finding
-    from nox_layers.plugin.isolation import allow
     from nox_layers.services.app.server import App
 
     log = launch.folder / "server.log"
@@ -142,7 +141,7 @@ def _around_command(launch: Launch, proceed: Proceed, options: ServerOptions) ->
         # A {db_path} that is already there has been migrated.
         launch.placeholders = app.placeholders | launch.placeholders
         launch.env["APP_URL"] = app.url
-        allow(launch.env, *app.addresses)
+        launch.allow(*app.addresses)
         app.boot(log, launch.process_env(), launch.placeholders)
         record = proceed(launch)
     if record.status == "passed":

@@ -31,6 +31,7 @@ def _nox_layers_program(request: pytest.FixtureRequest) -> Iterator[Desktop]:
         yield desktop
     finally:
         desktop.stop()
+        desktop.output.close()
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +51,7 @@ def _nox_layers_desktop(request: pytest.FixtureRequest, _nox_layers_program: Des
         desktop.stop()
     else:
         desktop.window = window
-        desktop.forget_log()
+        desktop.output.mark()
     if crash:
         pytest.fail(f"{crash}\nIf the test means it to end, call desktop.wait_for_exit().", pytrace=False)
 

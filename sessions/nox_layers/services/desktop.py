@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from nox_layers import system
 from nox_layers.errors import UserError
 from nox_layers.services.lifecycle import Service, poll
+from nox_layers.services.log import Log
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -38,9 +39,9 @@ class Desktop:
 
     def __init__(self, program: Program, env: Mapping[str, str], log: Path) -> None:
         # A buffered ready text would never arrive.
-        self._program, self._env, self._log = program, {"PYTHONUNBUFFERED": "1", **env}, log
+        self._program, self._env = program, {"PYTHONUNBUFFERED": "1", **env}
+        self.output = Log(log)
         self._service: Service | None = None
-        self._log_start = 0
         self._others: set[str] = set()
         #: The X id of the window in use.
         self.window: str | None = None
@@ -62,10 +63,10 @@ class Desktop:
         self.stop()
         program = self._program
         self._others = set(self._windows()) if system.USES_X else set()
-        self.forget_log()
+        self.output.mark()
         command, variables = [*program.command, *args], {**self._env, **(env or {})}
         self._service = Service(
-            "the program", command, env=variables, cwd=program.cwd, log=self._log, grace=2
+            "the program", command, env=variables, cwd=program.cwd, log=self.output.path, grace=2
         )
         if program.ready_text:
             self.wait_for_text(program.ready_text, program.timeout)
@@ -115,12 +116,7 @@ class Desktop:
 
     def log(self) -> str:
         """What the program has written during this test, or since it started if that was later."""
-        with self._log.open("rb") as file:
-            file.seek(self._log_start)
-            return file.read().decode(errors="replace")
-
-    def forget_log(self) -> None:
-        self._log_start = self._log.stat().st_size if self._log.exists() else 0
+        return self.output.read()
 
     def crash(self) -> UserError | None:
         """What to tell the user, if the program has ended unasked."""

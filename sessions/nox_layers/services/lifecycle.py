@@ -77,13 +77,13 @@ class Service:
             return answer
         raise self.error(f"was not ready after {format_duration(timeout)}{remedy and f' ({remedy})'}")
 
-    def finish(self, timeout: float, remedy: str = "") -> None:
+    def finish(self, timeout: float | None, remedy: str = "") -> None:
         """For a step that ends by itself: raises ``ServiceError`` unless it succeeds in time."""
         with self:
             status = self.child.wait(timeout)
-        if status is None:
+        if timeout and status is None:
             raise self.error(f"did not finish in {format_duration(timeout)}{remedy and f' ({remedy})'}")
-        if status:
+        if status != 0:
             raise self.error(f"exited with status {status}")
 
     def tail(self, lines: int = 20) -> str:

@@ -2,17 +2,13 @@
 
 import re
 import shlex
-import subprocess
 from pathlib import Path
-from typing import Any
 
 from nox_layers.durations import parse_duration
-from nox_layers.errors import UserError
-from nox_layers.evidence.results import describe_exit
 from nox_layers.protocol import fill
+from nox_layers.services.lifecycle import Service
 from nox_layers.steps.launch import Launch
 from nox_layers.system.files import locked
-from nox_layers.system.processes import Child
 from nox_layers.terminal import progress, say
 from nox_layers.tree import digest, hash_files, list_files, read_cache, write_cache
 
@@ -83,11 +79,7 @@ def _run(launch: Launch, command: list[str], log: Path) -> None:
         if _PLACEHOLDER.search(fill(text, launch.placeholders))
     )
     env = launch.process_env() | dict.fromkeys(unfilled, "")
-    with progress(f"building: {shown}"), log.open("wb") as output:
-        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        with Child(command, env=env, cwd=launch.layer.folder, keeps_daemons=True, **streams) as child:
-            code = child.wait(parse_duration(timeout) if timeout else None)
-    if code != 0:
-        ending = "\n".join(log.read_text(errors="replace").splitlines()[-20:])
-        how = "ran past the layer's timeout" if code is None else describe_exit(code)
-        raise UserError(f"the build step `{shown}` {how}. The end of {log}:\n{ending}")
+    name, limit = f"the build step `{shown}`", parse_duration(timeout) if timeout else None
+    with progress(f"building: {shown}"):
+        step = Service(name, command, env=env, cwd=launch.layer.folder, log=log, keeps_daemons=True)
+        step.finish(limit, "raise the layer's timeout")

@@ -166,3 +166,11 @@ def unprivileged_user(server: str) -> dict[str, Any]:
 def command_line(words: Sequence[str]) -> str:
     """As the user would type it."""
     return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def favour_throughput() -> None:
+    """From now on we, and what we start, do not interrupt a running thread whenever we wake."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # Some sandboxes have no such policy.
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

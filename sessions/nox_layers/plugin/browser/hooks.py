@@ -14,6 +14,7 @@ from nox_layers.errors import nearest
 from nox_layers.plugin import failures, process
 from nox_layers.plugin.browser import event_loop, patches, visits
 from nox_layers.plugin.fixtures import server
+from nox_layers.system.processes import favour_throughput
 
 _BROWSER_FIXTURES = {"playwright", "browser", "context", "page"}
 _WAY_OUT = (
@@ -23,6 +24,12 @@ _WAY_OUT = (
 
 def _options() -> dict[str, Any]:
     return process.options(__name__)
+
+
+def begin(name: str, options: dict[str, Any]) -> None:
+    # A test, its driver, its server and the browser's many threads wake one another all the time.
+    if not options["headed"]:
+        favour_throughput()
 
 
 def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:

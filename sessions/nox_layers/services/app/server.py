@@ -16,9 +16,9 @@ from urllib.parse import quote
 from nox_layers import system
 from nox_layers.durations import format_duration
 from nox_layers.protocol import fill
-from nox_layers.services.app.log import Log
 from nox_layers.services.app.ports import HOST, Ports
 from nox_layers.services.lifecycle import Service, ServiceError, poll
+from nox_layers.services.log import Log
 from nox_layers.services.scratch import Scratch
 from nox_layers.system.family import listens_alone
 

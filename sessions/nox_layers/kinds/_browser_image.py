@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import functools
+import shutil
 import sys
+from argparse import ArgumentParser
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import msgspec
 
 from nox_layers import system
+from nox_layers.config.model import Layer
 from nox_layers.errors import UserError
+from nox_layers.evidence.records import Finding, Record, Report
+from nox_layers.kinds._browser_projects import BrowserKeys
+from nox_layers.kinds.containers import probe_for
+from nox_layers.kinds.server import SHARED_VARIABLE, shared_url
 from nox_layers.services.browser import viewer_command
-
-if TYPE_CHECKING:
-    from nox_layers.evidence.records import Record
-    from nox_layers.services.docker.probe import Probe
-    from nox_layers.steps.launch import Launch
+from nox_layers.steps.launch import Launch
+from nox_layers.terminal import say
 
 
 @dataclass(frozen=True)
@@ -30,17 +34,15 @@ class Runtime:
         return self.image is not None
 
     def announce(self, launch: Launch) -> None:
-        from nox_layers.evidence.records import Finding
-        from nox_layers.terminal import say
-
         text = f"runs in {self.image}" if self.image else "runs on the host"
         say(f"{launch.job.name} {text}: {self.why}")
         launch.findings.append(Finding("runtime", f"It {text}: {self.why}", quiet=True))
 
 
-def choose(asked: str | None, configured: str, image: str | None, obstacle: str | None) -> Runtime:
+def choose(layer: Layer, asked: str | None, obstacle: str | None) -> Runtime:
     """``asked`` comes from the command line. ``obstacle`` is why this job cannot run in an image."""
-    wanted = asked or configured
+    keys = layer.options(BrowserKeys)
+    wanted, image = asked or keys.runtime, keys.image
     if wanted == "host":
         return Runtime()
     if not image:
@@ -54,7 +56,7 @@ def choose(asked: str | None, configured: str, image: str | None, obstacle: str 
         if asked == "docker":
             raise UserError(f"cannot use the docker runtime, as {obstacle}: pass --runtime host")
         return Runtime(why=obstacle)
-    found = _probe()
+    found = probe_for(layer)
     if wanted == "auto":
         return Runtime(image if found.state == "ready" else None, found.text)
     if not found.available():
@@ -62,25 +64,19 @@ def choose(asked: str | None, configured: str, image: str | None, obstacle: str 
     return Runtime(image, "the runtime is docker")
 
 
-@functools.cache
-def _probe() -> Probe:
-    from nox_layers.services.docker.probe import probe
-
-    return probe()
-
-
 def run(launch: Launch, runtime: Runtime) -> Record:
     """Run the same job by the image's own nox, and take over its record and evidence."""
     from nox_layers.services.docker.engine import Engine
 
     assert runtime.image
+    found = probe_for(launch.layer)
     root, command = str(launch.project.root), _command(launch)
     launch.commands.append(command)
     # The run inside has its own output folder, so it neither reads our caches nor replaces our report.
     output = launch.cache / "image"
     output.mkdir(parents=True, exist_ok=True)
     (output / "report.json").unlink(missing_ok=True)
-    with Engine(_probe().host) as engine:
+    with Engine(found.host) as engine:
         engine.fetch(runtime.image, launch.job.name)
         container = engine.start(
             runtime.image,
@@ -88,18 +84,16 @@ def run(launch: Launch, runtime: Runtime) -> Record:
             env=_variables(launch),
             volumes=[f"{root}:{root}", f"{output}:{launch.project.output}"],
             working_dir=root,
-            user="0" if _probe().is_rootless else system.USER,
+            user="0" if found.is_rootless else system.USER,
             init=True,
             shm_size="1g",
-            network_mode="host" if "E2E_BASE_URL" in launch.env else None,
+            network_mode="host" if shared_url(launch) else None,
         )
         status = container.follow(_pass_on)
     return _take_record(launch, output, status)
 
 
 def _command(launch: Launch) -> list[str]:
-    from argparse import ArgumentParser
-
     settled = ArgumentParser(add_help=False, allow_abbrev=False)
     settled.add_argument("--project")
     settled.add_argument("--runtime")
@@ -111,7 +105,7 @@ def _command(launch: Launch) -> list[str]:
 
 
 def _variables(launch: Launch) -> dict[str, str]:
-    names = [*launch.layer.needed_variables, "CI", "E2E_BASE_URL", "NOX_LAYERS_STRICT"]
+    names = [*launch.layer.needed_variables, "CI", SHARED_VARIABLE, "NOX_LAYERS_STRICT"]
     return {"HOME": "/tmp"} | {name: launch.env[name] for name in names if name in launch.env}
 
 
@@ -121,12 +115,6 @@ def _pass_on(output: bytes) -> None:
 
 
 def _take_record(launch: Launch, output: Path, status: int) -> Record:
-    import shutil
-
-    import msgspec
-
-    from nox_layers.evidence.records import Report
-
     try:
         report = msgspec.json.decode((output / "report.json").read_bytes(), type=Report)
         (record,) = (record for record in report.layers if record.name == launch.job.name)

@@ -1,4 +1,4 @@
-"""An app server's output, read one test at a time."""
+"""A program's output, read one test at a time."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _LARGEST = 16 * KEPT
 
 
 class Log:
-    """A file that the server appends to, so it never waits for a reader. A flood is cut back as it comes."""
+    """A file that a program appends to, so it never waits for a reader. A flood is cut back as it comes."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -19,7 +19,7 @@ class Log:
         path.touch()
         self._mark, self._carried, self._is_cut = 0, b"", False
         self._lock, self._closed = threading.Lock(), threading.Event()
-        self._trimmer = threading.Thread(target=self._trim, name="nox-layers-server-log", daemon=True)
+        self._trimmer = threading.Thread(target=self._trim, name="nox-layers-log", daemon=True)
         self._trimmer.start()
 
     def mark(self) -> None:
