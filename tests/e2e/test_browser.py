@@ -523,7 +523,7 @@ def test_nothing_outlives_the_run(notes, name):
         started = {child["pid"]: " ".join(child["cmdline"] or []) for child in children}
     finally:
         os.killpg(nox.pid, signal.Signals[name])
-    assert sum("notes_app.py" in command for command in started.values()) == 2
+    assert sum("notes_app.py" in command and "adopter" not in command for command in started.values()) == 2
     assert any("--remote-debugging-pipe" in command for command in started.values())
     run = project.finish(nox)
     assert run.code != 0 and "Traceback" not in run.output, run
