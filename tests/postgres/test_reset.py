@@ -11,6 +11,7 @@ import pytest
 
 from nox_layers.services.postgres.own import OwnServers
 from nox_layers.services.postgres.reset import Resetter
+from nox_layers.services.postgres.rows import Restorer
 from nox_layers.services.postgres.shared import SharedServer
 from postgres_support import decoy_server, query, spec_for
 
@@ -253,6 +254,25 @@ def test_a_snapshot_becomes_the_state_to_return_to(source):
             query(address.url(), damage)
             resetter.reset(lambda work: [], after_test=True)
             assert app.execute("select title, n from books, made_by_seed").fetchall() == [("seed", 1)]
+
+
+@pytest.mark.parametrize(
+    "source, schema", [("own", "create table a (n int); create table b ()")], indirect=["source"]
+)
+def test_a_write_during_one_reset_is_undone_by_the_next(source, monkeypatch):
+    address, resetter = source[2]()
+    restore = Restorer.restore
+
+    def beside_a_late_request(*args, **options):
+        monkeypatch.setattr(Restorer, "restore", restore)
+        query(address.url(), "insert into b default values")
+        return restore(*args, **options)
+
+    monkeypatch.setattr(Restorer, "restore", beside_a_late_request)
+    query(address.url(), "insert into a values (1)")
+    resetter.reset(lambda work: [], after_test=True)
+    resetter.reset(lambda work: [], after_test=False)
+    assert query(address.url(), "select count(*) from b") == [(0,)]
 
 
 RARE = """

@@ -1,10 +1,15 @@
 """A connection that outlives a test keeps the app's own set-up, and nothing that the test did to it."""
 
+import sys
+from unittest import mock
+
+from nox_layers.plugin.postgres.connections import Connections
+from nox_layers.services.postgres.client import SETTLE
 from postgres_support import LAYER, SCHEMA
 
 APP = """
 import asyncio, os
-import asyncpg, django, psycopg, psycopg2
+import asyncpg, django, psycopg, psycopg2, psycopg_pool
 from django.conf import settings
 
 SET_UP = "set timezone = 'Asia/Tokyo'; set shop.region = 'east'; select choose_tenant(); listen own"
@@ -32,8 +37,8 @@ def through(connection):
     return run
 
 
-async def through_psycopg(sql):
-    cursor = await asynchronous.execute(sql)
+async def through_psycopg(sql, connection=asynchronous):
+    cursor = await connection.execute(sql)
     return cursor.description and await cursor.fetchone()
 
 
@@ -53,6 +58,31 @@ def set_up(connection, **_):
 
 connection_created.connect(set_up)
 WAYS["django"] = through(lazy)
+
+
+async def configure(connection):
+    await connection.execute(SET_UP)
+
+
+# These connect in the first test that uses them.
+options = {"min_size": 1, "open": False, "kwargs": {"autocommit": True}}
+pool = psycopg_pool.ConnectionPool(configure=lambda connection: connection.execute(SET_UP), **options)
+async_pool = psycopg_pool.AsyncConnectionPool(configure=configure, **options)
+
+
+def through_pool(sql):
+    pool.open()
+    with pool.connection() as connection:
+        return through(connection)(sql)
+
+
+async def through_async_pool(sql):
+    await async_pool.open()
+    async with async_pool.connection() as connection:
+        return await through_psycopg(sql, connection)
+
+
+WAYS |= {"pool": through_pool, "async pool": lambda sql: loop.run_until_complete(through_async_pool(sql))}
 """
 TESTS = """
 import psycopg, pytest
@@ -103,4 +133,12 @@ def test_what_a_test_does_to_a_session_is_undone(project):
         }
     )
     run = project.nox("-s", "postgres")
-    assert (run.code, run.layer("postgres")["counts"]["passed"]) == (0, 17), run
+    assert (run.code, run.layer("postgres")["counts"]["passed"]) == (0, 23), run
+
+
+def test_a_driver_that_the_suite_has_replaced_is_left_alone(monkeypatch):
+    for name, stand_in in {"psycopg": None, "asyncpg": mock.Mock(), "psycopg2.extensions": None}.items():
+        monkeypatch.setitem(sys.modules, name, stand_in)
+    monkeypatch.delitem(sys.modules, "django.db", raising=False)
+    with Connections(1, []).tidying(after_test=False) as tidy:
+        assert tidy({"1": SETTLE}) == []

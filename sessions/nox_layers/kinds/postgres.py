@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nox_layers.config.model import Command, Layer, Project, Table
 from nox_layers.durations import parse_duration
-from nox_layers.errors import UserError
+from nox_layers.errors import UserError, nearest
 from nox_layers.kinds import Kind
 from nox_layers.plan.model import Gate, Job, Request
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from nox_layers.steps import Proceed
     from nox_layers.steps.launch import Launch
 
-_PLACEHOLDERS = ("url", "dsn", "host", "port", "user", "password", "database", "schema", "socket")
 _OUR_SETTINGS = ("port", "listen_addresses", "unix_socket_directories", "data_directory")
 
 
@@ -48,8 +47,6 @@ class PostgresKeys(Table, frozen=True):
     def __post_init__(self) -> None:
         parse_duration(self.migrate_timeout)
         parse_duration(self.template_max_age)
-        if self.migrate == []:
-            raise ValueError('migrate is empty: write a command, such as ["alembic", "upgrade", "head"]')
         for name in self.url_variables:
             if not re.fullmatch(r"[^=\s\0]+", name):
                 raise ValueError("url-env takes the name of a variable, such as 'DATABASE_URL', not a URL")
@@ -118,16 +115,17 @@ def _source(*, docker: bool = True) -> Source:
 
 
 def _check_placeholders(layer: Layer) -> None:
-    from nox_layers.errors import nearest
+    from nox_layers.services.postgres.address import Address
 
+    known = [name.removeprefix("postgres.") for name in Address("", 0, "", "", "").placeholders()]
     texts = [
         *layer.keys.env.values(),
         *(layer.keys.command or []),
         *(layer.options(PostgresKeys).migrate or []),
     ]
     for name in re.findall(r"\{postgres\.(\w+)\}", " ".join(texts)):
-        if name not in _PLACEHOLDERS:
-            raise UserError(f"there is no placeholder {{postgres.{name}}}. {nearest(name, _PLACEHOLDERS)}")
+        if name not in known:
+            raise UserError(f"there is no placeholder {{postgres.{name}}}. {nearest(name, known)}")
 
 
 KIND = Postgres()

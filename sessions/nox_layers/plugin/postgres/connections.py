@@ -6,6 +6,7 @@ import contextlib
 import functools
 import gc
 import importlib
+import inspect
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -15,6 +16,11 @@ from nox_layers.services.postgres.client import MARK, SETTLE
 
 #: By module: the class of its connections.
 _DRIVERS = {"psycopg": "BaseConnection", "psycopg2.extensions": "connection", "asyncpg": "Connection"}
+#: These may connect during a test, and have set the session up by the time that they hand it over.
+_POOLS = {
+    "psycopg_pool": ("ConnectionPool", "AsyncConnectionPool"),
+    "psycopg2.pool": ("SimpleConnectionPool", "ThreadedConnectionPool"),
+}
 _DJANGO = "django.db"
 #: libpq's status while a statement runs.
 _ACTIVE = 1
@@ -44,7 +50,7 @@ class Connections:
     @contextlib.contextmanager
     def tidying(self, *, after_test: bool) -> Iterator[Callable[[dict[str, str]], list[str]]]:
         """For the length of one reset, the answer to the broker's requests."""
-        for name in sys.modules.keys() & {*_DRIVERS, _DJANGO} - self._watched:
+        for name in filter(_is_loaded, {*_DRIVERS, *_POOLS, _DJANGO} - self._watched):
             self._watch(name)
         yield functools.partial(self._tidy, after_test)
         self._must_search = False
@@ -53,9 +59,11 @@ class Connections:
         self._watched.add(name)
         self._must_search = True
         if name == _DJANGO:
-            # It connects during a test, and has set the session up when this returns.
             base = importlib.import_module("django.db.backends.base.base")
             _after(base.BaseDatabaseWrapper, "connect", lambda it, _: self._set_up(it.connection))
+        elif name in _POOLS:
+            for pool in _POOLS[name]:
+                _after(getattr(sys.modules[name], pool), "getconn", lambda _, made: self._set_up(made))
         elif name == "psycopg2.extensions":
             _after(sys.modules["psycopg2"], "_connect", lambda _, made: self._scripts.setdefault(made))
         else:
@@ -99,22 +107,31 @@ class Connections:
         return str(connection.info.backend_pid) if is_ours else ""
 
 
+def _is_loaded(name: str) -> bool:
+    """A suite may have put a stand-in there."""
+    return getattr(sys.modules.get(name), "__file__", None) is not None
+
+
 def _after(owner: Any, name: str, action: Callable[[Any, Any], object]) -> None:
     """``action`` gets each call's first argument and its result."""
     real = getattr(owner, name)
 
-    @functools.wraps(real)
     def call(first: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = real(first, *args, **kwargs)
         action(first, result)
         return result
 
-    setattr(owner, name, call)
+    async def call_async(first: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = await real(first, *args, **kwargs)
+        action(first, result)
+        return result
+
+    setattr(owner, name, functools.wraps(real)(call_async if inspect.iscoroutinefunction(real) else call))
 
 
 def _search() -> list[Any]:
     """Those that were made before we watched their driver."""
-    kinds = [getattr(sys.modules[name], kind) for name, kind in _DRIVERS.items() if name in sys.modules]
+    kinds = [getattr(sys.modules[name], kind) for name, kind in _DRIVERS.items() if _is_loaded(name)]
     for kind in kinds:
         kinds += kind.__subclasses__()
     # What was made at import is frozen, and so hidden from the search.

@@ -10,6 +10,9 @@ from typing import Any
 
 from nox_layers.errors import UserError
 
+#: In bytes, on the strictest system.
+LONGEST_SOCKET = 103
+
 #: Takes backends' process ids with the SQL to run in each, and returns the ids of those that it served.
 Tidy = Callable[[dict[str, str]], list[str]]
 #: In place of SQL: the session is idle, and has run something since the worker's own last statement.

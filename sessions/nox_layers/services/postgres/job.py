@@ -20,7 +20,7 @@ from nox_layers.plugin.isolation import allow
 from nox_layers.protocol import STARTUP_VARIABLE, fill
 from nox_layers.services.lifecycle import Service
 from nox_layers.services.postgres.address import DSN_VARIABLE, Address, without_addresses
-from nox_layers.services.postgres.client import Line, Spec
+from nox_layers.services.postgres.client import LONGEST_SOCKET, Line, Spec
 from nox_layers.services.scratch import VARIABLE as SCRATCH_VARIABLE
 from nox_layers.services.scratch import Scratch
 from nox_layers.services.templates import Recipe, cache_for
@@ -32,7 +32,6 @@ from nox_layers.terminal import progress
 if TYPE_CHECKING:
     from nox_layers.kinds.postgres import PostgresKeys, Source
 
-_LONGEST_SOCKET = 103
 #: Enough to drop what we made on a server that is not ours.
 _GRACE = 60
 
@@ -98,7 +97,7 @@ def _spec(
     folder: Path,
 ) -> Spec:
     socket = socket_address(folder)
-    if len(os.fsencode(socket)) > _LONGEST_SOCKET:
+    if len(os.fsencode(socket)) > LONGEST_SOCKET:
         raise UserError(f"{folder} is too long a path for a socket: set {SCRATCH_VARIABLE} to a shorter one")
     return Spec(
         socket=socket,

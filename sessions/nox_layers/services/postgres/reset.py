@@ -52,6 +52,7 @@ class Resetter:
         self._site, self._database, self._template = site, site.address.database, site.template
         self._fingerprint, self._newest = site.template.fingerprint, site.template.newest
         self._snapshots = self._resets = 0
+        self._stale = False
         self._connect_admin(site.wal_start)
         self._work: Sql | None = None
 

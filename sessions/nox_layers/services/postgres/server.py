@@ -13,7 +13,7 @@ from nox_layers.errors import UserError
 from nox_layers.services.lifecycle import Service, ServiceError, free_port
 from nox_layers.services.postgres import programs
 from nox_layers.services.postgres.address import Address
-from nox_layers.services.postgres.client import Spec
+from nox_layers.services.postgres.client import LONGEST_SOCKET, Spec
 from nox_layers.services.scratch import Scratch
 from nox_layers.system.processes import unprivileged_user
 from nox_layers.system.signals import QUIT
@@ -39,7 +39,7 @@ _SETTINGS = THROWAWAY | {
     "log_checkpoints": "off",
     "dynamic_shared_memory_type": system.SHARED_MEMORY,
 }
-_LONGEST_SOCKET_FOLDER = 103 - len("/.s.PGSQL.65535")
+_LONGEST_SOCKET_FOLDER = LONGEST_SOCKET - len("/.s.PGSQL.65535")
 _PORT_TRIES = 5
 _START_TIMEOUT = 120
 

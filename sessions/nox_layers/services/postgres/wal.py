@@ -61,7 +61,7 @@ class Wal:
     def read(self, database: int) -> Written | None:
         """What was written since the last call, or ``None`` if the log cannot tell."""
         end = int(self._sql.run("execute position") or 0)
-        if end == self._own_end:
+        if end == self._start:
             return Written(set(), False)
         start, own_end, own = self._start, self._own_end, ",".join(self._own)
         self._start = self._own_end = end
