@@ -53,6 +53,8 @@ class Run:
     before: Present
     #: The user's arguments left tests out, so a file may have more than were seen.
     is_filtered: bool
+    #: It began with a build, whose sources are inputs of every test.
+    has_build: bool
 
 
 class Merger:
@@ -145,7 +147,10 @@ class Merger:
 
     def _is_output(self, fact: Fact) -> bool:
         """Whether a file that changed during the run was, by all signs, written by the run."""
-        return fact[2] == _GUESSED and bool(_BUILT.search(fact[1]) or fact[1].startswith(self._ignored))
+        _, path, name, _ = fact
+        if _BUILT.search(path):
+            return name == _GUESSED or self._run.has_build
+        return name == _GUESSED and path.startswith(self._ignored)
 
     @functools.cached_property
     def _ignored(self) -> tuple[str, ...]:

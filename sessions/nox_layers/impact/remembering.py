@@ -38,12 +38,12 @@ class Memory:
         faults = [finding for finding in [*launch.findings, *record.findings] if finding.fails]
         traces = [self._own_traces(record, present), *read_traces(self._folder)]
         left = max((each.collection.left for each in traces if each.collection), default=0)
+        has_build = bool(launch.layer.keys.build)
+        run = Run(traces, self._selection, self._started, before, self.is_filtered, has_build)
         with locked(launch.cache / "traces.lock"):
             # Another run may have added to it since we selected.
             store, _ = stored.load(launch.cache / STORE)
-            merger = Merger(
-                store, present, Run(traces, self._selection, self._started, before, self.is_filtered)
-            )
+            merger = Merger(store, present, run)
             merger.merge()
             self._blame(store, merger, record, faults)
             merger.finish()

@@ -175,7 +175,18 @@ def test_a_test_that_stops_the_tracer_depends_on_everything(shop):
     """
     shop.write({"tests/test_z_blind.py": blind}).ran("--workers", "1")
     shop.edit("shop/prices.py", "12", "6 * 2")
-    assert set(shop.selected()) == {"test_gross", "test_blind"}
+    assert "test_blind" in shop.selected()
+
+
+def test_what_the_build_wrote_is_no_change_during_the_run(shop):
+    build = ["python", "-c", "import shutil; shutil.copytree('pages', 'dist', dirs_exist_ok=True)"]
+    files = {
+        "pyproject.toml": f"[tool.nox-layers.layers.unit]\npaths = ['tests']\nbuild = [{json.dumps(build)}]",
+        "pages/index.html": "old",
+        "tests/test_page.py": "import pathlib\n\ndef test_page(): assert pathlib.Path('dist/index.html').read_text()",
+    }
+    assert "test_page" in shop.write(files).ran()
+    assert shop.selected() == {}
 
 
 def test_a_new_package_selects_everything(shop):

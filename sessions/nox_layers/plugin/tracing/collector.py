@@ -50,7 +50,8 @@ class Collector:
             return
         self.uses.read_log(owner)
         if not self._watcher.calls.intact():
-            owner.add(("unseen", "", "another tracer or profiler", ""))
+            for each in self._owners[1:]:  # A fixture may end within the test that displaced us.
+                each.add(("unseen", "", "another tracer or profiler", ""))
         # A call with a role that is still under way has taken part of its work.
         owner.update(self._inner)
         self._owners.remove(owner)

@@ -127,6 +127,7 @@ class Probes:
                 self._watcher.sink.note("unseen", "a program", PROJECT)
 
         def imported(name: str, file: str | None, *_: object) -> None:
+            self.patch_loaded()
             if file and (path := self._watcher.places.name(file)):  # An extension module.
                 self._watcher.sink.note("read", path, LIBRARY)
 
