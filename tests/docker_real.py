@@ -53,7 +53,7 @@ def local_image():
 
 @contextlib.contextmanager
 def real_engine():
-    """Its client, its address, and the start of a command that runs in its network."""
+    """Its client, its address, and the start of a command that runs beside it, as on its machine."""
     with Scratch("dockerd") as scratch:
         folder, host = scratch.path, f"unix://{scratch.path}/docker.sock"
         settings = {
@@ -73,5 +73,7 @@ def real_engine():
             daemon.ready(lambda: probe({"DOCKER_HOST": host}).state == "ready", 120)
             client = connect(host)
             client.api.import_image_from_data(local_image(), "local/box", "1")
-            yield client, host, ["nsenter", f"--net=/proc/{daemon.pid}/ns/net"]
+            spaces = f"/proc/{daemon.pid}/ns"
+            enter = ["nsenter", f"--net={spaces}/net", f"--pid={spaces}/pid_for_children"]
+            yield client, host, [*enter, "unshare", "--mount-proc"]
             client.close()

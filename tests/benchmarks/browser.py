@@ -134,6 +134,7 @@ def main():
     parser = argparse.ArgumentParser("nox -s bench -- browser", description=__doc__)
     parser.add_argument("--journeys", nargs="+", type=int, default=[40, 400], metavar="N", help="in tens")
     parser.add_argument("--no-memory", action="store_true", help="skip the runs that sample memory")
+    parser.add_argument("--rounds", type=int, default=3, help="for up to 100 journeys; more get one")
     options = parser.parse_args()
     chromium = chromium_on_path(os.environ, headed=False)
     if not (chromium and ffmpeg(os.environ)):
@@ -146,7 +147,7 @@ def main():
             "pytest-playwright, xdist": peer(folder, env),
         }
         if journeys <= 100:
-            compare(f"{journeys} journeys", commands, rounds=3, memory=not options.no_memory)
+            compare(f"{journeys} journeys", commands, rounds=options.rounds, memory=not options.no_memory)
         else:
             for command in commands.values():  # Warm, without the cost of a whole run.
                 replace(command, args=[*command.args, "tests/test_0.py"]).run()

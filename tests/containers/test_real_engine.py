@@ -1,9 +1,9 @@
 """The layer on Docker's own engine."""
 
-import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from docker_real import IS_POSSIBLE, NEEDS, real_engine
@@ -29,7 +29,7 @@ def start_nox(project, engine, tests):
 
 def test_containers_and_the_ssh_target(project, engine):
     tests = """
-        import subprocess, urllib.request
+        import socket, subprocess, urllib.request
         import pytest
 
         def test_a_late_server_and_its_restart(start_container):
@@ -52,6 +52,11 @@ def test_containers_and_the_ssh_target(project, engine):
             with pytest.raises(Exception, match="not ready"):
                 start_container("local/box:1", ["httpd", "-f", "-p", "127.0.0.1:80"], ports=[80], timeout=0.5)
 
+        def test_readiness_uses_up_no_connection(start_container):
+            once = start_container("local/box:1", ["sh", "-c", "echo hi | nc -l -p 7"], ports=[7])
+            with socket.create_connection((once.host, once.port())) as connection:
+                assert connection.recv(2) == b"hi"
+
         def test_a_health_check(start_container):
             check = {"test": ["CMD", "ls", "/well"], "interval": 10**8, "retries": 1000}
             box = start_container("local/box:1", ["sh", "-c", "sleep 0.5; touch /well; sleep 600"], healthcheck=check)
@@ -69,7 +74,7 @@ def test_containers_and_the_ssh_target(project, engine):
             assert "Permission denied (publickey)" in ssh_target.run("true").stderr
     """
     run = project.finish(start_nox(project, engine, tests))
-    assert (run.code, run.layer("containers")["counts"]["passed"]) == (0, 5), run
+    assert (run.code, run.layer("containers")["counts"]["passed"]) == (0, 6), run
     assert engine[0].api.containers(all=True) == []
 
 
@@ -78,6 +83,7 @@ def test_kill_9_leaves_no_container(project, engine):
     nox = start_nox(project, engine, tests)
     wait_for((project.root / "started").exists)
     assert len(engine[0].api.containers()) == 1
-    nox.send_signal(signal.SIGKILL)
+    (inside,) = psutil.Process(nox.pid).children()
+    inside.kill()
     project.finish(nox)
     wait_for(lambda: engine[0].api.containers(all=True) == [])
