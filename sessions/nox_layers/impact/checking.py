@@ -7,7 +7,6 @@ from nox_layers.impact import store as stored
 from nox_layers.impact.difference import Difference
 from nox_layers.impact.groups import Groups
 from nox_layers.impact.imports import broken_imports
-from nox_layers.impact.step import STORE
 
 
 def check(groups: Groups, base: str | None) -> list[str]:
@@ -45,7 +44,7 @@ def _untested(groups: Groups, base: str) -> Iterator[str]:
 def trace_misses(groups: Groups) -> Iterator[str]:
     """Test files that ran a group's functions, or read its files, and are not in the group."""
     used: dict[str, set[str]] = {}
-    for path in groups.project.output.glob(f"cache/jobs/*/{STORE}"):
+    for path in groups.project.output.glob(f"cache/jobs/*/{stored.FILE}"):
         store, _ = stored.load(path)
         for name, file in store.files.items():
             numbers = set(file.traced())

@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 from nox_layers.impact import git, test_repository
+from nox_layers.impact.groups import DEPENDENCIES
 from nox_layers.impact.present import CODE, describe
 from nox_layers.impact.store import Fact, Store
 from nox_layers.plugin.tracing.places import BY_PRODUCTS
@@ -60,8 +61,6 @@ class Difference:
 
     def differing(self, store: Store) -> dict[int, str]:
         """The facts that did not hold at the revision, each with the reason."""
-        from nox_layers.impact.groups import DEPENDENCIES
-
         everything = self.error or next(
             (
                 f"{path} differs from {self.revision}"

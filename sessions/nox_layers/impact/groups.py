@@ -12,8 +12,10 @@ from typing import Any
 
 from nox_layers import tree
 from nox_layers.config.model import Layer, Project
+from nox_layers.config.paths import relative
 from nox_layers.config.suite import find_suite
 from nox_layers.errors import UserError, nearest
+from nox_layers.plugin.tracing.places import is_test_file
 
 GRAPH_VERSION = 1
 DEPENDENCIES = re.compile(
@@ -64,23 +66,21 @@ class Groups:
         """The files that pytest would collect."""
         layers = [layer for layer in self.project.layers.values() if layer.runs_pytest]
         folders = {layer.folder for layer in layers}
-        found = {
-            os.path.join(folder, name)
+        names = {
+            relative(folder / name, self.project.root)
             for folder in folders
             for name in find_suite(folder, [other for other in folders if other != folder]).files
         }
-        names = {Path(os.path.relpath(file, self.project.root)).as_posix() for file in found}
         # A layer's paths may lie outside pytest's testpaths.
         paths = [self._from_root(layer, path) for layer in layers for path in layer.keys.paths]
-        usual = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
-        return names | {name for path in paths for name in self.matching(path) if usual.search(name)}
+        return names | {name for path in paths for name in self.matching(path) if is_test_file(name)}
 
     @functools.cached_property
     def always_run(self) -> list[str]:
         return [file for file in self.test_files if b"always_run" in (self.project.root / file).read_bytes()]
 
     def _from_root(self, layer: Layer, path: str) -> str:
-        return Path(os.path.relpath(layer.folder / path, self.project.root)).as_posix()
+        return relative(layer.folder / path, self.project.root)
 
     def _matching(self, pattern: str) -> list[str]:
         plain = max(reversed(re.split(_SPECIAL, _normal(pattern))), key=len)  # Quicker to look for.
@@ -135,7 +135,7 @@ class Groups:
         for path in paths:
             if path not in explained and path not in self.test_files:
                 return f"no group explains {path}"
-        edited = [path for path in paths if path.endswith(".py") and Path(path).name.startswith("test_")]
+        edited = [path for path in paths if is_test_file(path)]
         return (
             self._importers(edited)
             | selected

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nox_layers.impact import git
 from nox_layers.impact.groups import Groups
-from nox_layers.plugin.tracing.keepers import Definition, blocks, statements
+from nox_layers.plugin.tracing.syntax import Definition, blocks, statements
 
 _SUFFIXES = (".py", ".pyi", ".pyx", ".so", ".pyd", ".c")
 

@@ -1,6 +1,7 @@
 """Adds one run's traces to the store. What the run did not finish stays as it was."""
 
 import functools
+import json
 import os
 import re
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from nox_layers.impact import git, test_repository
 from nox_layers.impact import store as stored
 from nox_layers.impact.present import CODE, HASHED, SOURCES, WHOLE, Present, spread
 from nox_layers.impact.selection import Selection
@@ -155,8 +157,6 @@ class Merger:
     @functools.cached_property
     def _ignored(self) -> tuple[str, ...]:
         """What git ignores, less what people keep there and edit."""
-        from nox_layers.impact import git, test_repository
-
         try:
             args = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"]
             listed = git.names(self._present.root, *args)
@@ -229,9 +229,7 @@ class Merger:
             store.walk = None
         elif is_full and only is None:
             store.walk = pack(_renumber([0, *collection.walk], numbers))
-            for path in (
-                store.files.keys() - collection.files.keys() - set(self._run.selection.options()["skip"])
-            ):
+            for path in store.files.keys() - collection.files.keys() - self._run.selection.skipped():
                 del store.files[path]
 
     def finish(self) -> None:
@@ -248,8 +246,6 @@ def _renumber(facts: list[int], numbers: list[int]) -> Iterator[int]:
 
 def read_traces(folder: Path) -> list[Traces]:
     """In the order in which the processes ended."""
-    import json
-
     # The standard library's reader, as a test's name may hold a lone surrogate.
     return [
         msgspec.convert(json.loads(file.read_bytes()), Traces) for file in sorted(folder.glob("[0-9]*.json"))

@@ -26,7 +26,6 @@ _REPORTS = re.compile(
     r"(^|/)((coverage|htmlcov|test-results|playwright-report|\.next|\.turbo|\.cache)/(?!.*\.py$)"
     r"|\.coverage(\.|$)|\.DS_Store$)|\.(log|tsbuildinfo|sw[a-p])$|~$"
 )
-_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
 
 
 class Present:
@@ -36,16 +35,13 @@ class Present:
         self, root: Path, cache: Path, env: Mapping[str, str], setup: Mapping[str, str | None]
     ) -> None:
         self.root, self.cache, self.env, self.setup = root, cache, env, setup
+        self.outlines = str(root / ".nox" / "layers" / "cache" / "outlines")
         self.hashes: dict[str, str | None] = {}
         #: Why a Python file could not be split into functions.
         self.unreadable: dict[str, str] = {}
         self._code: dict[str, dict[tuple[str, str], str]] = {}
         self._trees: dict[str, list[str]] = {}
         self._importable = places.Importable()
-
-    @property
-    def outlines(self) -> str:
-        return str(self.root / ".nox" / "layers" / "cache" / "outlines")
 
     def hash(self, paths: Iterable[str]) -> None:
         """Prepare for the questions about these files."""
@@ -59,7 +55,7 @@ class Present:
                 prefix + name for name in tree.list_files(self.root / scope) if not _REPORTS.search(name)
             )
             self._trees[scope] = sorted(names)
-        return [name for name in self._trees[scope] if which == WHOLE or not _TEST_FILE.search(name)]
+        return [name for name in self._trees[scope] if which == WHOLE or not _is_for_tests(name)]
 
     def digest(self, kind: str, path: str, name: str) -> str | None:
         if kind in CODE:
@@ -138,6 +134,10 @@ class Present:
                 more = f" (and {len(differing) - 1} more)" if differing[1:] else ""
                 return f"{differing[0]} was {'added' if new - old else 'deleted'}{more}"
         return describe((kind, path, name, digest), "changed" if digest else "was added")
+
+
+def _is_for_tests(path: str) -> bool:
+    return places.is_test_file(path) or os.path.basename(path) == "conftest.py"
 
 
 def describe(fact: Fact, verb: str) -> str:

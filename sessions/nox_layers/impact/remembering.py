@@ -8,7 +8,6 @@ from nox_layers.impact import store as stored
 from nox_layers.impact.merging import Collection, Merger, Run, Traces, read_traces
 from nox_layers.impact.present import Present
 from nox_layers.impact.selection import Selection
-from nox_layers.impact.step import STORE
 from nox_layers.plan.arguments import split_arguments
 from nox_layers.plugin.tracing.units import Graph
 from nox_layers.plugin.tracing.uses import Uses
@@ -42,15 +41,15 @@ class Memory:
         run = Run(traces, self._selection, self._started, before, self.is_filtered, has_build)
         with locked(launch.cache / "traces.lock"):
             # Another run may have added to it since we selected.
-            store, _ = stored.load(launch.cache / STORE)
+            store, _ = stored.load(launch.cache / stored.FILE)
             merger = Merger(store, present, run)
             merger.merge()
             self._blame(store, merger, record, faults)
             merger.finish()
             try:
-                stored.save(launch.cache / STORE, store)
+                stored.save(launch.cache / stored.FILE, store)
             except UnicodeEncodeError as error:
-                (launch.cache / STORE).unlink(missing_ok=True)
+                (launch.cache / stored.FILE).unlink(missing_ok=True)
                 text = f"nothing was recorded, as {error.object!a} is not valid text: rename it"
                 record.findings.append(Finding("changed", text))
         return left

@@ -39,13 +39,21 @@ class Selection:
     def unaffected(self) -> int:
         return sum(map(len, self.passed.values()))
 
+    @property
+    def is_partial(self) -> bool:
+        return self.only is not None or any(self.passed.values())
+
+    def skipped(self) -> set[str]:
+        """The known files that need not be collected."""
+        return self.passed.keys() - self.tests.keys() - self.files.keys()
+
     def options(self) -> dict[str, Any]:
         """For the plugin that leaves tests out."""
-        wanted = self.tests.keys() | self.files.keys()
+        skipped = self.skipped()
         return {
             "only": self.only,
-            "skip": [file for file in self.passed if file not in wanted and self.only is None],
-            "passed": {file: tests for file, tests in self.passed.items() if file in wanted},
+            "skip": [*skipped] if self.only is None else [],
+            "passed": {file: tests for file, tests in self.passed.items() if file not in skipped},
         }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nox_layers.config.model import Layer
+from nox_layers.config.paths import relative
 from nox_layers.impact.present import SOURCES, WHOLE, Present
 from nox_layers.impact.store import Fact
 from nox_layers.plugin.tracing.places import TO_FILL
@@ -79,13 +80,13 @@ def command_inputs(layer: Layer, present: Present) -> list[str]:
             found.append(path)
             if root not in found:
                 inputs += _pointed_at(path, present)
-    return [Path(os.path.relpath(path, root)).as_posix() for path in found]
+    return [relative(path, root) for path in found]
 
 
 def _pointed_at(path: Path, present: Present) -> list[Path]:
     """What ``../shared/x`` names in these files, as in an import, a tsconfig or a Cargo.toml."""
     root, found = present.root, set[Path]()
-    scope = Path(os.path.relpath(path, root)).as_posix()
+    scope = relative(path, root)
     for file in [root / name for name in present.files(scope, WHOLE)] if path.is_dir() else [path]:
         if file.suffix in (".md", ".rst") or not os.access(file, os.R_OK):
             continue

@@ -1,23 +1,20 @@
 """The step around each job of ``changed``: select, run with the tracer, and remember."""
 
-import contextlib
 import functools
-import os
 import shutil
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from nox_layers import tree
+from nox_layers.config.paths import relative
 from nox_layers.evidence.records import Finding, Record
-from nox_layers.impact import setup
+from nox_layers.impact import bytecode, setup
 from nox_layers.impact import store as stored
 from nox_layers.impact.present import WHOLE, Present
 from nox_layers.impact.selection import Selection, select
 from nox_layers.plan.arguments import split_arguments
 from nox_layers.plugin import tracing
-from nox_layers.plugin.tracing.places import changed_since
 from nox_layers.steps import Proceed, Step
 from nox_layers.steps.launch import Launch
 from nox_layers.terminal import say
@@ -27,15 +24,17 @@ if TYPE_CHECKING:
     from nox_layers.impact.difference import Difference
     from nox_layers.impact.groups import Groups
 
-STORE = "traces"
-LEAVING = "nox_layers.plugin.tracing.leaving"
+_LEAVING_OUT = "nox_layers.plugin.tracing.leaving_out"
 _RECORDING = "nox_layers.plugin.tracing.recording"
 _REASONS_KEPT = 20
 
 
-def mark_partial(launch: Launch) -> None:
-    """Part of a layer must not earn the whole of it the workers' trust."""
-    launch.steer_workers(whole=False)
+def leave_out(launch: Launch, selection: Selection) -> None:
+    """Have pytest run only what is selected."""
+    launch.plugins[_LEAVING_OUT] = selection.options()
+    if selection.is_partial:
+        # Part of a layer must not earn the whole of it the workers' trust.
+        launch.steer_workers(whole=False)
 
 
 class Changed(Step):
@@ -64,7 +63,7 @@ class Changed(Step):
             setup.ARGUMENTS: tree.digest([args, options]),
         }
         present = Present(project.root, launch.cache, dict(launch.env), digests)
-        store, problem = stored.load(launch.cache / STORE)
+        store, problem = stored.load(launch.cache / stored.FILE)
         if request.options.get("shard"):
             # Each shard must split the same tests, whatever its own machine has seen.
             store = stored.Store()
@@ -108,7 +107,7 @@ class Changed(Step):
         else:
             more = f", and {count(len(reasons) - 1, 'other reason')}" if reasons[1:] else ""
             say(f"{launch.job.name}: selected because {reasons[0]}{more}")
-            _forget_bytecode(store, present)
+            bytecode.forget_stale(store, present)
             del store
             record = self._trace(launch, proceed, selection, present)
         record.details["changed"] = {"unaffected": selection.unaffected, "reasons": reasons[:_REASONS_KEPT]}
@@ -122,12 +121,10 @@ class Changed(Step):
         started = folder.stat().st_mtime_ns
         if layer.runs_pytest:
             options = {"folder": str(folder), "outlines": present.outlines, "started": started}
-            launch.plugins |= {_RECORDING: options, LEAVING: selection.options()}
-            if selection.unaffected or selection.only is not None:
-                mark_partial(launch)
+            launch.plugins[_RECORDING] = options
+            leave_out(launch, selection)
         else:
-            scope = Path(os.path.relpath(layer.folder, present.root)).as_posix()
-            present.hash(present.files(scope, WHOLE))
+            present.hash(present.files(relative(layer.folder, present.root), WHOLE))
         # A command in the root depends on every file, whatever it reads.
         if layer.runs_pytest or layer.folder != present.root:
             launch.startup.append(tracing.__name__)
@@ -146,8 +143,7 @@ class Changed(Step):
             raise
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        is_partial = selection.unaffected or selection.only is not None
-        if record.status == "empty" and is_partial and (left or not memory.is_filtered):
+        if record.status == "empty" and selection.is_partial and (left or not memory.is_filtered):
             skipped = record.counts.skipped
             reason = (
                 f"{count(skipped, 'affected test')} skipped"
@@ -165,22 +161,3 @@ def _why_unaffected(selection: Selection, launch: Launch) -> str:
         return "no group links it to the changes"
     what = count(selection.unaffected, "test") if launch.layer.runs_pytest else "it"
     return f"{what} passed with the same inputs"
-
-
-def _forget_bytecode(store: stored.Store, present: Present) -> None:
-    """Python trusts cached bytecode whose source has the same size and the same second as before."""
-    sources = store.sources()
-    edited = {path for path in sources if store.contents.get(path) != present.hashes[path]}
-    folders: dict[str, dict[str, str]] = {}
-    for path in sources or tree.list_files(present.root):
-        if path.endswith(".py"):
-            folder, name = os.path.split(path)
-            folders.setdefault(folder, {})[name[:-3]] = path
-    for folder, modules in folders.items():
-        with contextlib.suppress(OSError), os.scandir(present.root / folder / "__pycache__") as entries:
-            for entry in entries:
-                if source := modules.get(entry.name.partition(".")[0]):
-                    file = os.path.join(present.root, source)
-                    with contextlib.suppress(OSError):
-                        if source in edited or changed_since(file, entry.stat().st_mtime_ns):
-                            os.unlink(entry)

@@ -14,6 +14,8 @@ import msgspec
 from nox_layers.plugin.tracing import FORMAT_VERSION
 from nox_layers.system.files import write_atomically
 
+#: Its name in a job's cache.
+FILE = "traces"
 _MARK = b"nox-layers traces "
 
 #: A kind, a path, a name and a digest.

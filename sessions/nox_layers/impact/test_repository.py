@@ -1,9 +1,11 @@
 """``tests/`` as a git repository of its own, which the product's repository ignores."""
 
 import os
+import shlex
 from pathlib import Path
 
 from nox_layers.errors import UserError
+from nox_layers.impact import git
 
 FOLDER = "tests"
 MAIN = "main"
@@ -26,10 +28,6 @@ def check_branches(root: Path) -> None:
     if source is None or actual == (wanted := matching_branch(source)) or source == actual == "master":
         return
 
-    import shlex
-
-    from nox_layers.impact import git
-
     if git.text(root, "ls-files", "--", FOLDER) == FOLDER:
         return  # A submodule: the product's commit already pins the tests.
     if git.find(root / FOLDER, f"refs/heads/{wanted}"):
@@ -44,8 +42,6 @@ def check_branches(root: Path) -> None:
 
 def link(root: Path, worktree: Path) -> str:
     """Give another worktree of the product a test worktree. Returns what was done."""
-    from nox_layers.impact import git
-
     tests, target = root / FOLDER, worktree / FOLDER
     if not exists(root):
         raise UserError(f"{tests} is not a git repository of its own: run this where {FOLDER}/.git is")
@@ -74,8 +70,6 @@ def link(root: Path, worktree: Path) -> str:
 
 def matching_revision(root: Path, revision: str) -> str | None:
     """The test repository's counterpart of one of the product's revisions, if it has one."""
-    from nox_layers.impact import git
-
     if revision == "HEAD":
         return git.find(root / FOLDER, revision)
     name = git.text(root, "rev-parse", "--symbolic-full-name", revision)
@@ -90,14 +84,10 @@ def matching_revision(root: Path, revision: str) -> str | None:
 
 def _start(tests: Path) -> list[str]:
     """Where a new test branch begins."""
-    from nox_layers.impact import git
-
     return [MAIN] if git.find(tests, f"refs/heads/{MAIN}") else []
 
 
 def _repository(folder: Path) -> Path | None:
-    from nox_layers.impact import git
-
     try:
         return (folder / git.text(folder, "rev-parse", "--git-common-dir")).resolve()
     except git.GitError:
@@ -105,8 +95,6 @@ def _repository(folder: Path) -> Path | None:
 
 
 def _branch(folder: Path) -> str | None:
-    from nox_layers.impact import git
-
     try:
         return git.text(folder, "branch", "--show-current") or None
     except git.GitError:

@@ -7,7 +7,8 @@ import msgspec
 from nox_layers.errors import UserError, nearest
 from nox_layers.evidence.records import Record
 from nox_layers.impact.groups import Groups
-from nox_layers.impact.step import LEAVING, mark_partial
+from nox_layers.impact.selection import Selection
+from nox_layers.impact.step import leave_out
 from nox_layers.sessions.call import Call
 from nox_layers.sessions.changed import test_jobs
 from nox_layers.steps import Proceed, Step
@@ -19,8 +20,7 @@ class Only(Step):
         self._files = files
 
     def run(self, launch: Launch, proceed: Proceed) -> Record:
-        launch.plugins[LEAVING] = {"only": self._files}
-        mark_partial(launch)
+        leave_out(launch, Selection(only=self._files))
         record = proceed(launch)
         # The files may turn out to hold only other layers' tests.
         if record.status == "empty" and not record.counts.skipped and not launch.request.args:

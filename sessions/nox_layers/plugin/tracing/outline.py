@@ -10,7 +10,6 @@ import builtins
 import contextlib
 import hashlib
 import json
-import os
 import re
 import sys
 import warnings
@@ -20,7 +19,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_layers.plugin.tracing import FORMAT_VERSION, keepers
-from nox_layers.plugin.tracing.keepers import Definition, blocks, chain, statements, targets
+from nox_layers.plugin.tracing.places import is_test_file
+from nox_layers.plugin.tracing.syntax import Definition, blocks, called_names, chain, statements, targets
 from nox_layers.system.files import write_atomically
 
 #: In place of a module's name: code that can reach any module.
@@ -32,7 +32,6 @@ _DYNAMIC = (
     *("__import__", "sys.modules", "exec(", " eval(", "doctest.", "pickle.load"),
     *("import_string(", "(import_string", "= import_string", "import_string as"),
 )
-_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|tests\.py")
 
 
 class Function(NamedTuple):
@@ -69,10 +68,6 @@ class Outline(NamedTuple):
 def digest(data: str | bytes) -> str:
     data = data.encode(errors="surrogatepass") if isinstance(data, str) else data
     return hashlib.blake2b(data, digest_size=8).hexdigest()
-
-
-def is_test_file(path: str) -> bool:
-    return bool(_TEST_FILE.fullmatch(os.path.basename(path)))
 
 
 def load(path: str, cache: str) -> Outline:
@@ -160,7 +155,7 @@ class _Reader:
         body = node.body[1:] if ast.get_docstring(node, clean=False) is not None else node.body
         text = self._text(body[0], body[-1]) if body else ""
         is_compiled = node.name in self._module.compiled or keepers.COMPILING.search(
-            keepers.called_names(node.decorator_list)
+            called_names(node.decorator_list)
         )
         if body and not is_compiled:
             first, last = _first_line(body[0]) - 1, node.end_lineno or 0

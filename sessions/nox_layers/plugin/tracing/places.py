@@ -60,6 +60,11 @@ class Places:
         return None if parts[-1].startswith(".coverage.") else "/".join(parts)
 
 
+def is_test_file(path: str) -> bool:
+    """By its name alone."""
+    return path.endswith("_test.py") or (path.endswith(".py") and os.path.basename(path).startswith("test_"))
+
+
 def presence(path: str) -> str:
     """What ``stat`` tells. Python files get no size: every ``Path(__file__).resolve()`` looks at one."""
     try:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from nox_layers.plugin import process
-from nox_layers.plugin.tracing import LOG_VARIABLE, leaving, watching
+from nox_layers.plugin.tracing import LOG_VARIABLE, leaving_out, watching
 from nox_layers.plugin.tracing.collector import Collector
 from nox_layers.plugin.tracing.units import Bag, Graph
 from nox_layers.plugin.tracing.uses import Uses
@@ -49,7 +49,7 @@ class Recorder:
         self.watcher.probes.patch_loaded()
 
     def _file(self, node: pytest.Item | pytest.Collector) -> Bag:
-        path = leaving.file_name(node.path)
+        path = leaving_out.file_name(node.path)
         if path not in self._files:
             self._files[path] = Bag(("collected", path, "", ""))
         return self._files[path]
@@ -63,7 +63,7 @@ class Recorder:
             if (yield).get_result().failed:
                 self._broken.add("")
             return
-        bag, path = self._file(collector), leaving.file_name(collector.path)
+        bag, path = self._file(collector), leaving_out.file_name(collector.path)
         self.collector.open(bag)
         outcome = yield
         # Another test file may have imported it first, or it may be no Python at all.
@@ -112,7 +112,7 @@ class Recorder:
         self.uses.test = None
         passed = all(self._phases.values())
         if not passed or (not outcome.excinfo and "teardown" in self._phases):
-            self._tests.append((leaving.test_name(item), leaving.file_name(item.path), passed, bag))
+            self._tests.append((leaving_out.test_name(item), leaving_out.file_name(item.path), passed, bag))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Wrapper:
@@ -151,7 +151,7 @@ class Recorder:
                 "walk": graph.numbers(self.uses.walk),
                 "broken": sorted(self._broken),
                 "is_finished": self._has_collected,
-                **leaving.collected,
+                **leaving_out.collected,
             }
         graph.finish()
         return traces

@@ -104,7 +104,7 @@ class Sources:
         self.loaded[variables.get("__file__", source)] = source
         self._by_name.setdefault(name, []).append(source.module)
         self._by_name.setdefault(f"{name.rpartition('.')[0]}.*", []).append(source.module)
-        if not outline.is_test_file(source.path):
+        if not places.is_test_file(source.path):
             self.every_module.add(source.module)
 
     def kept_for(self, unit: Unit) -> set[Bag]:

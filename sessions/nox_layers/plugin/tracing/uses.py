@@ -10,8 +10,7 @@ import stat
 
 from nox_layers.plugin import process
 from nox_layers.plugin.tracing import places
-from nox_layers.plugin.tracing.outline import is_test_file
-from nox_layers.plugin.tracing.places import TO_FILL
+from nox_layers.plugin.tracing.places import TO_FILL, is_test_file
 from nox_layers.plugin.tracing.probes import LIBRARY, PICKER, PYTEST
 from nox_layers.plugin.tracing.units import Bag, Fact, Sources
 from nox_layers.system.processes import is_alive
