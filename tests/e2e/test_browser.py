@@ -450,7 +450,7 @@ def test_shards_of_projects_merge(notes):
     assert project.nox("-s", "report", "--", "--merge", ".nox/1").code != 0
 
 
-def test_changed_follows_a_build(notes):
+def test_changed_follows_a_build_and_leaves_other_journeys_out(notes):
     visit = """
         def test_it(page):
             page.goto("/")
@@ -466,8 +466,8 @@ def test_changed_follows_a_build(notes):
         return project.write(edits).nox("-s", "changed").layer("e2e[chromium]")
 
     assert after({})["counts"]["passed"] == 2
-    after({})  # What the build wrote during the first run is in doubt.
     assert after({})["status"] == "unaffected"
+    assert after({"tests/test_b.py": visit + "        assert page"})["counts"]["passed"] == 1
     assert after({"app.js": "document.title = 'Broken'"})["counts"]["failed"] == 2
 
 

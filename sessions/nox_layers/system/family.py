@@ -1,4 +1,4 @@
-"""All the processes that come from one that we started, and the proof that one of them listens on a port.
+"""All the processes that come from one that we started.
 
 Run as a program, this ends the family that its arguments describe.
 """
@@ -71,21 +71,22 @@ class Family(NamedTuple):
                         break
 
 
-def _output(*command: str) -> list[list[str]]:
+def table(*command: str) -> list[list[str]]:
+    """The words of each line that a command prints."""
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30)
     return [line.split() for line in done.stdout.splitlines() if line.strip()]
 
 
 if sys.platform == "linux":
 
-    def _read(pid: int | str, name: str) -> bytes:
+    def read_proc(pid: int | str, name: str) -> bytes:
         with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
             return file.readall()
         return b""
 
     def _status(pid: int | str) -> list[bytes]:
         """The fields that follow its name; none once it has ended."""
-        fields = _read(pid, "stat").rpartition(b")")[2].split()
+        fields = read_proc(pid, "stat").rpartition(b")")[2].split()
         # A zombie with other threads still holds its ports.
         return [] if fields[:1] == [b"Z"] and fields[17] == b"1" else fields
 
@@ -93,51 +94,22 @@ if sys.platform == "linux":
         """Each one's id, parent and group, and whether its environment has ``entry``."""
         for name in filter(str.isdigit, os.listdir("/proc")):
             if fields := _status(name):
-                has_entry = bool(entry) and f"{entry}\0".encode() in _read(name, "environ")
+                has_entry = bool(entry) and f"{entry}\0".encode() in read_proc(name, "environ")
                 yield int(name), int(fields[1]), int(fields[2]), has_entry
 
     def start_time(pid: int) -> str | None:
         """Tells a process from any later one with its id. ``None`` once it has ended, and on Windows."""
-        boot = _read("sys", "kernel/random/boot_id").decode().strip()
+        boot = read_proc("sys", "kernel/random/boot_id").decode().strip()
         return f"{boot} {int(fields[19])}" if (fields := _status(pid)) else None
-
-    def _listeners(pid: int | str, port: int) -> dict[str, str]:
-        """The sockets that listen on ``port`` in the network of ``pid``, each with its address in hex."""
-        rows = (
-            line.split()
-            for name in ("tcp", "tcp6")
-            for line in _read(pid, f"net/{name}").decode().splitlines()
-        )
-        return {
-            f"socket:[{row[9]}]": row[1][:-5]
-            for row in rows
-            if row[3] == "0A" and row[1].endswith(f":{port:04X}")
-        }
-
-    def container_listens(container: str, pid: int, port: int) -> bool:
-        """On every address. It can be seen only where the engine shares our kernel and process ids."""
-        is_visible = container.encode() in _read(pid, "cgroup")
-        return is_visible and any(int(address, 16) == 0 for address in _listeners(pid, port).values())
-
-    def listens_alone(pids: set[int], port: int) -> bool:
-        """Whether ``pids`` hold every socket that listens on ``port``, and there is one."""
-        listening = set(_listeners("self", port))
-        held = set()
-        for pid in pids:
-            with contextlib.suppress(OSError):
-                for descriptor in os.listdir(f"/proc/{pid}/fd"):
-                    with contextlib.suppress(OSError):
-                        held.add(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
-        return bool(listening) and listening <= held
 
 else:
 
     def _processes(entry: str) -> Iterator[tuple[int, int, int, bool]]:
         if sys.platform == "win32":
             query = 'Get-CimInstance Win32_Process | % { "$($_.ProcessId) $($_.ParentProcessId) 0 R" }'
-            rows = _output("powershell", "-NoProfile", "-Command", query)
+            rows = table("powershell", "-NoProfile", "-Command", query)
         else:
-            rows = _output("/bin/ps", "-axEww", "-o", "pid=,ppid=,pgid=,state=,command=")
+            rows = table("/bin/ps", "-axEww", "-o", "pid=,ppid=,pgid=,state=,command=")
         for pid, parent, group, state, *words in rows:
             if state[0] != "Z":
                 yield int(pid), int(parent), int(group), entry in words
@@ -147,20 +119,6 @@ else:
             return None
         asked = subprocess.run(["/bin/ps", "-o", "lstart=", "-p", str(pid)], env={}, capture_output=True)
         return asked.stdout.decode().strip() or None
-
-    def container_listens(container: str, pid: int, port: int) -> bool:
-        return False
-
-    def listens_alone(pids: set[int], port: int) -> bool:
-        if sys.platform == "win32":
-            # The word for "listening" is translated, but only a listener has no remote port.
-            rows = [row for row in _output("netstat", "-ano") if row[0] == "TCP" and row[2].endswith(":0")]
-            owners = {int(row[-1]) for row in rows if row[1].endswith(f":{port}")}
-        else:
-            owners = {
-                int(pid) for (pid,) in _output("/usr/sbin/lsof", "-nPt", f"-iTCP:{port}", "-sTCP:LISTEN")
-            }
-        return bool(owners) and owners <= pids
 
 
 if __name__ == "__main__":

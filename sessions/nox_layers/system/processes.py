@@ -117,7 +117,8 @@ class Child:
             elif self.family.stop_signal == signal.SIGINT:
                 self.wait(self.family.grace)
         finally:
-            if self.process.poll() is None:
+            # A group keeps its id while it has members. Windows may reuse that of a process at once.
+            if sys.platform != "win32" or self.process.poll() is None:
                 self.send(KILL)
             self.process.wait()
         # If the ending was interrupted, the watchdog stays to finish it.

@@ -13,7 +13,8 @@ from nox_layers.system.forks import after_fork
 # child, the child may still be on its way.
 _SHELL = """trap "" INT TERM HUP
 if read group; then read _; else sleep 0.5; fi
-"$@" $group || kill -s KILL -- "-$group"
+"$@" $group
+[ "$group" ] && kill -s KILL -- "-$group"
 """
 _PYTHON = "import subprocess, sys; sys.stdin.read(); subprocess.run(sys.argv[1:])"
 
@@ -55,7 +56,7 @@ class Watchdog:
         os.close(reader)
 
     def watch(self, pid: int) -> None:
-        """Add a child's id to the program's arguments. Should the program fail, its group is killed."""
+        """Add a child's id to the program's arguments. What the program leaves of its group is killed."""
         os.write(self._pipe, b"%d\n" % pid)
 
     def dismiss(self) -> None:

@@ -20,7 +20,7 @@ from nox_layers.services.app.ports import HOST, Ports
 from nox_layers.services.lifecycle import Service, ServiceError, poll
 from nox_layers.services.log import Log
 from nox_layers.services.scratch import Scratch
-from nox_layers.system.family import listens_alone
+from nox_layers.system.ports import listens_alone
 
 # Python then runs its exit handlers, and they save coverage.
 _STOP_SIGNAL = signal.SIGINT if system.HAS_SIGNALS else signal.SIGTERM

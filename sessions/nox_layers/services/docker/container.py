@@ -15,7 +15,7 @@ from nox_layers.errors import UserError
 from nox_layers.services.docker import ownership
 from nox_layers.services.docker.probe import explain
 from nox_layers.services.lifecycle import ServiceError, poll
-from nox_layers.system.family import container_listens
+from nox_layers.system.ports import container_listens
 
 if TYPE_CHECKING:
     import docker
