@@ -165,7 +165,7 @@ def generate(tests):
     return write(folder, files)
 
 
-def scale(tests):
+def scale(tests, rounds):
     pair = Pair(generate(tests))
     commands = {"changed": pair.ours("-q", "--workers", "1"), "testmon": pair.testmon("-q")}
     compare(f"recording {tests:,} generated tests", commands, rounds=1, memory=False, warm_up=0)
@@ -178,12 +178,12 @@ def scale(tests):
     ]
     print(f"  store: ours {sizes[0] / 2**20:.1f} MiB with its caches, testmon's {sizes[1] / 2**20:.1f} MiB")
     commands = {"changed": pair.ours("-q"), "testmon": pair.testmon("-q", codes=(0, 5))}
-    compare("  nothing changed", commands, rounds=1, warm_up=0)
+    compare("  nothing changed", commands, rounds=rounds)
     path = pair.folder / "app/m_7.py"
     source, edits = path.read_bytes(), iter(range(100))
     for command in commands.values():
         command.before = lambda: pair.put(path, source.replace(b"base_3(x)", b"base_3(x + %d)" % next(edits)))
-    compare("  one function edited", commands, rounds=1, warm_up=0)
+    compare("  one function edited", commands, rounds=rounds)
     pair.forget_testmon()
 
 
@@ -199,4 +199,4 @@ def main():
     for name in options.suites:
         suite(name, options)
     for tests in options.tests:
-        scale(tests)
+        scale(tests, 3 * options.rounds)

@@ -53,7 +53,7 @@ def edits_of(source):
         yield from swap("decorator", [(n, b"(lambda f: f)") for n in getattr(node, "decorator_list", [])])
 
 
-def draw(pair, count, seed):
+def draw(pair, count, seed, only):
     """As many of each kind as the project allows, with a double share of function bodies."""
     found = defaultdict(list)
     for path in pair.sources():
@@ -64,7 +64,7 @@ def draw(pair, count, seed):
         if path.is_file() and path.suffix not in (".py", ".pyc"):
             found["data file"].append((path, lambda path=path: b"?" + path.read_bytes()))
             found["deleted file"].append((path, lambda: None))
-    generator, kinds = random.Random(seed), [*sorted(found), "function body"]
+    generator, kinds = random.Random(seed), only or [*sorted(found), "function body"]
     for edits in found.values():
         generator.shuffle(edits)
     turns = (kind for _ in range(count) for kind in kinds if found[kind])
@@ -85,10 +85,14 @@ def testmon_selected(output):
     return int(found[2] or found[1]) if found else 0
 
 
-def suite(name, count, seed):
+def suite(name, options):
     pair = Pair(published(name, "mutations", fresh=True))
     total = pair.record()
-    tally, shares, edits = Counter(), defaultdict(list), draw(pair, count, seed)
+    tally, shares, edits = (
+        Counter(),
+        defaultdict(list),
+        draw(pair, options.edits, options.seed, options.kinds),
+    )
     for kind, path, make in edits:
         source = path.read_bytes()
         pair.restore()
@@ -124,5 +128,6 @@ def main():
     parser.add_argument("--suites", nargs="+", default=["flask", "tomlkit", "marshmallow"], metavar="NAME")
     parser.add_argument("--edits", default=100, type=int, help="for each suite")
     parser.add_argument("--seed", default=1, type=int)
+    parser.add_argument("--kinds", nargs="+", metavar="KIND", help="only these, such as 'function body'")
     options = parser.parse_args()
-    return sum(suite(name, options.edits, options.seed) for name in options.suites)
+    return sum(suite(name, options) for name in options.suites)
