@@ -74,7 +74,7 @@ FILES = {
         for name in (
             *("cached", "single", "table", "alias", "put", "lazy", "prop", "memo", "classy", "default"),
             *("disk", "imported", "slots", "task", "guarded", "renamed", "outside", "items", "thrown"),
-            "raced",
+            *("raced", "hot"),
         )
     ),
     "app/filling.py": """
@@ -210,6 +210,16 @@ FILES = {
                 with _filling():
                     raise KeyError
             return _filling.kept
+
+        def _step(number):
+            if number == 60_000 and not hasattr(_step, "kept"):
+                _step.kept = work.hot()
+
+        def hot():
+            if not hasattr(_step, "kept"):
+                for number in range(60_001):
+                    _step(number)
+            return _step.kept
 
         class Items(dict):
             def items(self):

@@ -6,6 +6,7 @@ import gc
 import inspect
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -19,6 +20,8 @@ from nox_layers.plugin.tracing.watching import Watcher
 _MODULE = "module"
 #: It names a function that keeps its arguments, so it keeps if it turns out to call that one.
 _CALLER = "caller"
+#: After this many calls in one test, telling a keeper's work from the rest of the test's is too slow.
+_HOT = 50_000
 _IS_FUNCTION, _IS_COROUTINE = 0x1, 0x80
 
 
@@ -34,6 +37,15 @@ class Collector:
         #: What filled the lazy attributes of each object, by its id and by each function's ``kept``.
         self._objects: dict[int, tuple[weakref.ref[Any], dict[Bag | None, Bag]]] = {}
         self._objects_limit = 1000
+        self._calls: Counter[Site] = Counter()
+        #: Hot keepers, with the role that they are spared for the rest of the test.
+        self._resting: dict[Site, str | None] = {}
+
+    def _wake(self) -> None:
+        self._calls.clear()
+        while self._resting:
+            site, role = self._resting.popitem()
+            site.role = role
 
     def _aim(self) -> None:
         self._target = self._shared if self._keepers else (self._inner or self._owners)[-1]
@@ -41,6 +53,7 @@ class Collector:
     def open(self, owner: Bag) -> None:
         """Until ``close``, what happens is for ``owner``."""
         self.uses.read_log(self._owners[-1])
+        self._wake()
         self._owners.append(owner)
         self._aim()
         self._watcher.calls.arm(afresh=True)
@@ -55,6 +68,7 @@ class Collector:
         # A call with a role that is still under way has taken part of its work.
         owner.update(self._inner)
         self._owners.remove(owner)
+        self._wake()
         if len(self._owners) == 1:
             self.uses.settle_children()
             self._settle_frames()
@@ -111,7 +125,7 @@ class Collector:
         target.add(unit)
         if target is not self.uses.test:
             unit.is_lasting = True
-            site.is_shared = target is self._shared and not site.role
+            site.is_shared = target is self._shared and not site.role and site.kept is None
 
     def enter(self, site: Site, frame: FrameType) -> None:
         role = site.role
@@ -159,19 +173,27 @@ class Collector:
             return self._shared
         if site.role == _CALLER:
             return Bag()
+        # What is set up outside a test may serve code that never asks whether it is ready.
+        is_in_test = self._owners[-1] is self.uses.test and not self._imports
+        kept: Bag | None = site.kept if is_in_test else None
+        if kept is not None:
+            self._calls[site] += 1
+            if self._calls[site] == _HOT:
+                kept.add(self.uses.test)
+                self._resting[site], site.role = site.role, None
+                return kept
         if site.role == LAZY and (bag := self._lazy(site, frame)) is not None:
             if site.kept is not None and not self._imports:
                 self._target.add(site.kept)  # Two objects may share what they fill.
             return bag
-        # What is set up outside a test may serve code that never asks whether it is ready.
-        is_in_test = self._owners[-1] is self.uses.test and not self._imports
-        return site.kept if is_in_test and site.kept is not None else self._shared
+        return self._shared if kept is None else kept
 
     def _import(self, source: Source, frame: FrameType) -> Bag:
         """The bag for what a module's body does."""
         self.uses.sources.name(source, frame.f_globals)
         source.is_running = True
         self._imports += 1
+        self._wake()
         bag = self._shared if source.outline.are_effects_fed else source.body
         effects = source.outline.effects
         self._shared.add(("effects", source.path, "", effects))
