@@ -125,6 +125,10 @@ class _Loader:
             configured=own is not None,
         )
         self._check_other_keys(where, own or {}, raw, layer.kinds)
+        # Not in the defaults, which are also for the layers that have the service.
+        for placeholder, kind in re.findall(r"(\{([\w-]+)\.\w+\})", repr(own)):
+            if kind not in layer.kinds and kind in self.vocabulary.kind_names:
+                raise ConfigError(self.file, where, f'nothing fills {placeholder}: add services = ["{kind}"]')
         return layer
 
     def _common_keys(self, where: str, raw: Raw) -> LayerKeys:
@@ -166,6 +170,8 @@ class _Loader:
                 if key in self._keys([kind]):
                     problem = f'this key belongs to a kind: add kind = "{kind}" or services = ["{kind}"]'
                     raise ConfigError(self.file, f"{where}.{key}", problem)
+            if where == SECTION and isinstance(own[key], dict) and _COMMON_KEYS & set(own[key]):
+                raise ConfigError(self.file, f"{where}.{key}", f"a layer's table is [{SECTION}.layers.{key}]")
         refuse_unknown_keys(self.file, where, own, valid)
         for model in self.vocabulary.tables(kinds):
             if mine := {key: merged[key] for key in model.__struct_encode_fields__ if key in merged}:

@@ -62,6 +62,8 @@ class Record(msgspec.Struct, kw_only=True):
     strict: bool = False
     #: It is empty because of the user's own filter, such as ``-k``.
     filtered: bool = False
+    #: Its pytest was given a filter or a path on the command line.
+    narrowed: bool = False
     started: Moment = 0
     seconds: float = 0
     #: The part of ``seconds`` that the test process took, which is what a budget is for.

@@ -25,9 +25,14 @@ def reasons_to_fail(records: Sequence[Record]) -> list[str]:
     asked = [record for record in records if record.status != "not-selected"]
     if not asked:
         return ["no layer was there to run"]
-    tests = [record for record in asked if not record.is_check] or asked
-    if all(record.status in _RAN_NOTHING for record in tests) and not all(
-        record.optional for record in tests
-    ):
+    if _ran_nothing([record for record in asked if not record.is_check] or asked):
         return ["no test ran"]
+    # A command layer never gets the filter, so its pass says nothing of it.
+    if _ran_nothing([record for record in asked if record.narrowed]):
+        return ["the filter left no test to run"]
     return []
+
+
+def _ran_nothing(records: Sequence[Record]) -> bool:
+    is_required = not all(record.optional for record in records)
+    return is_required and all(record.status in _RAN_NOTHING for record in records)

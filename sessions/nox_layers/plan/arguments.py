@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from nox_layers.config.model import Layer
+from nox_layers.config.model import Layer, Project
 from nox_layers.plan.model import Request
 
 # pytest's options that choose tests, and those that change only the order or the output.
@@ -54,3 +54,17 @@ def arguments_for(layer: Layer, request: Request) -> list[str]:
     if passed and words[:2] in (["npm", "test"], ["npm", "run"]) and "--" not in [*words, *passed]:
         passed = ["--", *passed]  # npm would keep the script's options for itself.
     return [*layer.keys.args, *passed]
+
+
+def layer_of_a_path(project: Project, running: Layer, args: list[str]) -> str | None:
+    """The other layer, if any, with the closest claim on a path among ``args``."""
+    given = [Path(os.path.normpath(running.folder / word.partition("::")[0])) for word in args]
+    claims = [
+        (len((layer.folder / path).parts), layer.name)
+        for layer in project.layers.values()
+        for path in layer.keys.paths
+        if layer.runs_pytest
+        and any(each.is_relative_to(layer.folder / path) and os.path.exists(each) for each in given)
+    ]
+    owner = max(claims, default=(0, running.name))[1]
+    return None if owner == running.name else owner

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import gc
 import os
+import signal
 import sys
 import threading
 import time
@@ -43,6 +44,9 @@ def leave_after(run: Callable[[], int], *, can_return: bool = True) -> NoReturn:
         atexit._run_exitfuncs()
     except KeyboardInterrupt:
         status = status or 2
+    # Our clean-up is what Ctrl-C asks for, and nox ends us if it hangs. Children would inherit SIG_IGN.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, lambda number, frame: None)
     try:
         process.end()
     except BaseException:

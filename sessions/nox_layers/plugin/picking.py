@@ -96,6 +96,9 @@ class Picker:
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Leave other layers' files alone, as their imports may be missing here."""
         path = str(collection_path)
+        # --doctest-modules would import it, and a layer has no nox.
+        if path.endswith(f"{os.sep}noxfile.py") and not _has_doctests(collection_path):
+            return True
         if any(_inside(own, path) for own in self.mine.paths):
             return None
         owners = self.owners(path)
@@ -148,6 +151,10 @@ class Picker:
         if others:
             items[:] = kept
             config.hook.pytest_deselected(items=others)
+
+
+def _has_doctests(file: Path) -> bool:
+    return file.is_file() and b">>>" in file.read_bytes()
 
 
 def _holds(path: str, marker: str) -> bool:

@@ -16,7 +16,7 @@ from nox_layers.evidence.results import NO_TEST
 from nox_layers.evidence.scrubbing import scrub_cache, scrub_job
 from nox_layers.evidence.secrets import Scrubber
 from nox_layers.kinds import Kinds, steps_for
-from nox_layers.plan.arguments import arguments_for, split_arguments
+from nox_layers.plan.arguments import arguments_for, layer_of_a_path, split_arguments
 from nox_layers.plan.gates import closed_gate, not_asked_for
 from nox_layers.plan.model import Gate, Job, Request, file_name
 from nox_layers.plan.selection import runs_here
@@ -136,7 +136,10 @@ class Pipeline:
         record.name, record.layer, record.is_check = job.name, job.layer.name, job.layer.is_check
         record.named, record.strict = job.named, self.request.strict
         record.optional = record.optional or (keys.optional and not keys.paid)
+        record.narrowed = job.layer.runs_pytest and split_arguments(self.request.args, job.layer.folder)[1]
         if record.status == "empty":
+            if owner := layer_of_a_path(self.project, job.layer, self.request.args):
+                record.remedy = f"that path belongs to the {owner} layer: nox -s {owner}"
             record.filtered = record.filtered or self._may_be_empty(job, record)
         record.budget = parse_duration(keys.budget) if keys.budget is not None else None
         if launch:
@@ -153,7 +156,7 @@ class Pipeline:
     def _may_be_empty(self, job: Job, record: Record) -> bool:
         """It is under the user's own filter, or is there only for the tests that no other layer takes."""
         layer = job.layer
-        if self.request.options.get("shard") or split_arguments(self.request.args, layer.folder)[1]:
+        if self.request.options.get("shard") or record.narrowed:
             return True
         only_catches = layer.catch_all and not (layer.configured or layer.keys.paths or layer.keys.marker)
         if only_catches and record.reason == NO_TEST:

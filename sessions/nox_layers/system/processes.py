@@ -65,6 +65,9 @@ class Child:
     ) -> None:
         self._owner, self._has_stopped = os.getpid(), False
         program = find_program(command[0], env, cwd)
+        if program is None and (first := command[0].split()[:1]) and find_program(first[0], env, cwd):
+            split = ", ".join(f'"{word}"' for word in command[0].split())
+            raise UserError(f"cannot run {command[0]!r}: a command is a list of words, so write [{split}]")
         if program is None:
             raise UserError(f"cannot run {command[0]!r}: install it, or put its folder on PATH")
         words = [program, *command[1:]]

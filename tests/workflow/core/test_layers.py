@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 MARKED = "import pytest\n\n@pytest.mark.{}\ndef test_{}(): pass\n"
 
 
@@ -99,3 +101,37 @@ def test_our_fixtures_yield_to_a_conftest_and_to_any_plugin(project):
     )
     run = project.nox("-s", "unit")
     assert run.code == 0, run
+
+
+def test_a_filter_that_empties_every_pytest_layer_is_red_beside_a_command(project):
+    layers = '[tool.nox-layers.layers.web]\ncommand = ["python", "-c", "pass"]'
+    tests = {f"tests/{name}/test_{name}.py": f"def test_{name}(): pass" for name in ("unit", "workflow")}
+    project.write({"pyproject.toml": layers, **tests})
+    run = project.nox("-s", "fast", "--", "-k", "mistyped")
+    assert (run.code, run.report["reasons"]) == (1, ["the filter left no test to run"]), run
+    assert project.nox("-s", "fast", "--", "-k", "test_workflow").code == 0
+
+    run = project.nox("-s", "unit", "--", "tests/workflow/test_workflow.py::test_workflow")
+    assert run.code == 1 and "nox -s workflow" in run.layer("unit")["remedy"], run
+
+
+def test_the_noxfile_is_not_imported_for_doctests_that_it_lacks(project):
+    noxfile = "import sys\nassert 'pytest' not in sys.modules\nimport nox_layers\nnox_layers.register()"
+    settings = "[pytest]\naddopts = --doctest-modules"
+    project.write({"noxfile.py": noxfile, "pytest.ini": settings, "shop.py": '">>> 1\\n1"'})
+    run = project.nox("-s", "unit")
+    assert (run.code, run.layer("unit")["counts"]["passed"]) == (0, 1), run
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ('[tool.nox-layers.web]\ncommand = ["true"]', "[tool.nox-layers.layers.web]"),
+        ('[tool.nox-layers.layers.web]\ncommand = ["python -V"]', 'write ["python", "-V"]'),
+        ('[tool.nox-layers.layers.web]\ncommand = ["true", "{postgres.url}"]', 'services = ["postgres"]'),
+        ('[tool.nox-layers.layers.web]\nenv = { A = "{postgres.url}" }', 'services = ["postgres"]'),
+    ],
+)
+def test_common_slips_in_a_layers_table_get_their_remedy(project, table, words):
+    run = project.write({"pyproject.toml": table}).nox("-s", "web")
+    assert run.code != 0 and words in run.output, run

@@ -160,3 +160,20 @@ def test_one_process_ends_as_python_would(suite):
     run = suite.run()
     assert run.code == 0 and suite.values("end") == ["thread", "handler"], run
     assert (suite.project.root / "unclosed.txt").read_text() == "kept"
+
+
+@posix
+def test_ctrl_c_does_not_cut_our_own_clean_up_short(suite):
+    module = """
+        import signal
+        from nox_layers.plugin import process
+
+        def clean_up():
+            os.kill(os.getpid(), signal.SIGINT)
+            note("cleaned")
+
+        def test_it():
+            process.at_end(clean_up)
+        """
+    run = suite.write(test_a=module).run()
+    assert suite.notes("cleaned") and "Traceback" not in run.output, run
