@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from stat import S_IXUSR
 
 from nox_layers.system.files import write_atomically
 
@@ -67,10 +68,12 @@ def digest(value: object) -> str:
 
 
 def hash_file(path: Path | str) -> str | None:
-    """``None`` if it cannot be read."""
+    """Of its content, and whether it may be run. ``None`` if it cannot be read."""
     try:
         with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+            return hashlib.file_digest(file, "sha256").hexdigest()[:20] + "x" * bool(
+                os.stat(path).st_mode & S_IXUSR
+            )
     except OSError:
         return None
 

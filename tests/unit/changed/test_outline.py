@@ -38,11 +38,17 @@ def parse(text):
         ("class A:\n x = {}\n def f(self):\n  self.x = g()", None),
         ("class A(dict):\n def f(self, x):\n  dict.__setitem__(self, 1, x)", None),
         ("class A(dict):\n def f(self):\n  if 1 not in self:\n   self[1] = g()", "lazy"),
+        ("def f():\n SEEN.update(k=g())", "keeper"),
+        ("def f():\n if SEEN:\n  return\n load()", "keeper"),
+        ("def f():\n if 1 not in SEEN:\n  x = SEEN.odd(g())", "keeper"),
+        ("def f(memo):\n if 1 not in memo:\n  memo[1] = g()", "lazy"),
+        ("def f(x):\n if x not in CHOICES:\n  raise Bad(CHOICES)", None),
+        ("def f():\n if not QUIET:\n  print(g())", None),
         ("def f():\n first, *rest = g()", None),
     ],
 )
 def test_roles(text, role):
-    assert {found for found, _ in parse(text).roles.values()} == {role} - {None}
+    assert {found for found, *_ in parse(text).roles.values()} == {role} - {None}
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ FILES = {
         for name in (
             *("cached", "single", "table", "alias", "put", "lazy", "prop", "memo", "classy", "default"),
             *("disk", "imported", "slots", "task", "guarded", "renamed", "outside", "items", "thrown"),
-            *("raced", "hot"),
+            *("raced", "hot", "keyword", "inserted", "parsed", "delegated", "given", "fetched"),
         )
     ),
     "app/filling.py": """
@@ -90,6 +90,8 @@ FILES = {
     """,
     "app/keep.py": """
         import asyncio
+        import bisect
+        import configparser
         import contextlib
         import functools
         import tempfile
@@ -220,6 +222,47 @@ FILES = {
                 for number in range(60_001):
                     _step(number)
             return _step.kept
+
+        class Service:
+            def __init__(self):
+                self.rates, self.ordered, self.parser = {}, [], configparser.ConfigParser()
+
+            def keyword(self):
+                if not self.rates:
+                    self.rates.update(k=work.keyword())
+                return self.rates["k"]
+
+            def inserted(self):
+                if len(self.ordered) == 0:
+                    bisect.insort(self.ordered, work.inserted())
+                return self.ordered[0]
+
+            def parsed(self):
+                if self.parser.has_section("a"):
+                    return self.parser["a"]["k"]
+                self.parser.read_dict({"a": {"k": work.parsed()}})
+                return self.parser["a"]["k"]
+
+        keyword, inserted, parsed = Service().keyword, Service().inserted, Service().parsed
+        DELEGATED, GIVEN, FETCHED = [], Service(), {}
+
+        def _fill():
+            bisect.insort(DELEGATED, work.delegated())
+
+        def delegated():
+            if not DELEGATED:
+                _fill()
+            return DELEGATED[0]
+
+        def _given(service):
+            if not hasattr(service, "extra"):
+                service.extra = work.given()
+            return service.extra
+
+        given = functools.partial(_given, GIVEN)
+
+        def fetched():
+            return FETCHED.get("k") or dict.setdefault(FETCHED, "k", work.fetched())
 
         class Items(dict):
             def items(self):
@@ -556,7 +599,7 @@ def test_an_edit_reaches_a_test_that_never_ran_it(recorded, file, old, new, test
         assert test in recorded.selected()
 
 
-@pytest.mark.parametrize("name", ["single", "table", "put", "lazy", "guarded"])
+@pytest.mark.parametrize("name", ["single", "table", "put", "lazy", "keyword", "given"])
 def test_kept_work_is_no_input_of_a_test_that_cannot_reach_it(recorded, name):
     with recorded.edited("app/work.py", f"'{name}'", "None"):
         assert not {"test_constant", "test_file"} & recorded.selected().keys()

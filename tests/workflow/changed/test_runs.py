@@ -239,6 +239,36 @@ def test_a_conftest_far_from_the_selected_tests_is_still_loaded(shop):
     assert shop.ran() == set()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="has no executable bit")
+def test_a_file_s_mode_is_an_input(shop):
+    tests = """
+        import os, subprocess
+
+        def test_shell():
+            subprocess.run(["bin/tool.sh"], check=True)
+
+        def test_python():
+            subprocess.run(["./tool.py"], cwd="bin", check=True)
+
+        def test_access():
+            assert os.access("bin/tool.py", os.X_OK)
+
+        def test_open_file():
+            with open("bin/tool.sh") as file:
+                assert os.fstat(file.fileno()).st_mode & 0o100
+    """
+    tools = {"bin/tool.sh": "#!/bin/sh\n", "bin/tool.py": "#!/usr/bin/env python\n"}
+    shop.write({"tests/test_tools.py": tests, **tools})
+    shop.env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), shop.env["PATH"]])
+    for tool in tools:
+        (shop.root / tool).chmod(0o755)
+    shop.ran()
+    for tool, users in zip(tools, [{"test_open_file"}, {"test_python", "test_access"}], strict=True):
+        (shop.root / tool).chmod(0o644)
+        assert set(shop.selected()) == {"test_shell", *users}
+        (shop.root / tool).chmod(0o755)
+
+
 def test_layers_can_be_named(shop):
     shop.write({"tests/workflow/test_flow.py": "def test_flow(): pass"})
     assert shop.changed("workflow").statuses == {"workflow": "passed", "unit": "not-selected"}

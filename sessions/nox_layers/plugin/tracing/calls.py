@@ -19,7 +19,7 @@ _HOT = 8
 class Site:
     """One piece of the project's code. A collector fills in what it belongs to and its role."""
 
-    __slots__ = ("armings", "code", "events", "is_shared", "kept", "path", "role", "unit")
+    __slots__ = ("armings", "code", "events", "filled", "is_shared", "kept", "path", "role", "unit")
 
     def __init__(self, code: CodeType, path: str) -> None:
         self.code, self.path = code, path
@@ -27,6 +27,8 @@ class Site:
         self.role: str | None = None
         #: Where a keeper's work goes, if not to every test.
         self.kept: Any = None
+        #: The parameters whose objects a lazy function fills.
+        self.filled: list[str] = []
         #: It is an input of every test already, so further calls tell nothing.
         self.is_shared = False
         self.armings = self.events = 0

@@ -104,7 +104,7 @@ class Collector:
             site.unit, site.role = source.module, _MODULE
             return True
         unit = site.unit = source.unit(code.co_firstlineno)
-        site.role, signs = source.outline.roles.get(str(code.co_firstlineno), (None, None))
+        site.role, signs, site.filled = source.outline.roles.get(str(code.co_firstlineno), (None, None, []))
         if signs is not None:
             site.kept = Bag(("kept", source.path, f"{unit.fact[2]} {code.co_name}", ""))
             for sign in signs:
@@ -215,19 +215,27 @@ class Collector:
         return bag
 
     def _lazy(self, site: Site, frame: FrameType) -> Bag | None:
-        """The bag for what fills an attribute of the frame's ``self``, if we can tell how long that lives."""
-        this = frame.f_locals.get(frame.f_code.co_varnames[0])
-        known = self._objects.get(id(this))
-        if known is None or known[0]() is not this:
-            try:
-                known = weakref.ref(this), {}
-            except TypeError:
-                return None
-            if len(self._objects) > self._objects_limit:
-                self._forget_dead()
-            self._objects[id(this)] = known
-        self._target.update(*known[1].values())
-        return known[1].setdefault(site.kept, Bag())
+        """The bag for what fills the frame's objects, if we can tell how long they live."""
+        found = None
+        for this in map(frame.f_locals.get, site.filled):
+            known = self._objects.get(id(this))
+            if this is None:  # An optional argument, left out.
+                continue
+            if known is None or known[0]() is not this:
+                try:
+                    known = weakref.ref(this), {}
+                except TypeError:
+                    return None
+                if len(self._objects) > self._objects_limit:
+                    self._forget_dead()
+                self._objects[id(this)] = known
+            self._target.update(*known[1].values())
+            bag = known[1].setdefault(site.kept, Bag())
+            if found is None:
+                found = bag
+            else:
+                bag.add(found)
+        return Bag() if found is None else found
 
     def _forget_dead(self) -> None:
         self._objects = {key: entry for key, entry in list(self._objects.items()) if entry[0]() is not None}

@@ -9,7 +9,9 @@ from __future__ import annotations
 import ast
 import builtins
 import re
+import sys
 
+from nox_layers.plugin.tracing.guards import given_to_calls, guards
 from nox_layers.plugin.tracing.syntax import Definition, called_names, chain, statements, targets
 
 #: Always keeps: a cached function, or one that stores into something non-local.
@@ -21,7 +23,8 @@ LAZY = "lazy"
 
 #: One of the above, and its signs: other code must use one of these names to find the result ready.
 #: ``None`` if that takes no code of the project, as with ``functools.cache``.
-Role = tuple[str, list[str] | None]
+#: Last come the parameters that hold the objects which a lazy function fills.
+Role = tuple[str, list[str] | None, list[str]]
 
 CACHING = re.compile(r"cache|memo(?!ry)|lazy|once|singleton|reify", re.IGNORECASE)
 #: Such a function is translated, and never runs as Python.
@@ -30,6 +33,7 @@ _MUTATING = re.compile(
     r"(append|extend|add|insert|update|setdefault|put|push|store|save|remember|register"
     r"|get_or_set|__setitem__|__setattr__)(left|item|_\w+)?|set_\w+"
 )
+_TELLING = re.compile(r"print|debug|info|warn(ing)?|error|exception|log|write(line)?|echo|fail|abort")
 #: Programs swap these all the time, and never to save work.
 _SWAPPED = {"stdin", "stdout", "stderr", "argv", "path"}
 #: With these, Python itself finds the result ready, or the place has no name in the text.
@@ -68,7 +72,10 @@ class Scope:
         self.attributes: set[str] = set()
         #: It keeps its own arguments, so its caller's work outlasts the test too.
         self.is_setter = False
+        #: The parameters, ``self`` among them, in which it fills something on first use.
+        self._filled: set[str] = set()
         self._read_body()
+        self._read_guards()
 
     def _read_body(self) -> None:
         declared: dict[str, str] = {}
@@ -104,6 +111,32 @@ class Scope:
                 value = value.value
             if isinstance(value, ast.Call):
                 self._call(value)
+
+    def _read_guards(self) -> None:
+        """No list of the calls that store is complete, so any may, if it is made when a place is empty."""
+        for asked, filling in guards(self.body):
+            if not filling or not self._may_last(names := self._follow(asked)):
+                continue
+            stored = [
+                self._follow(chain(t)) for node in filling for t in targets(node) if hasattr(t, "value")
+            ]
+            given = [self._follow(each) for node in filling for each in given_to_calls(node)]
+            if place := self._place(names):
+                is_filled = any(each[: len(names)] == names for each in given) or any(map(_may_fill, filling))
+                if is_filled:
+                    self._filled.update(names[: place == LAZY])
+                    self._store(names, list[ast.expr]())
+            # An argument may live as long as any global.
+            elif names in stored or (names[1:] and names in given):
+                self._filled.add(names[0])
+                self._names.update(names[1:][-1:])
+
+    def _may_last(self, names: list[str]) -> bool:
+        root = names[0]
+        if root in self._locals:
+            return root in self._parameters and names != [self._self]
+        is_module = root in self._module.imported and (len(names) == 1 or root in sys.stdlib_module_names)
+        return not is_module and not hasattr(builtins, root)
 
     def _is_own_attribute(self, target: ast.expr) -> bool:
         match target:
@@ -141,6 +174,7 @@ class Scope:
                     owner, *args = args
                 found = self._source(owner)
                 # `numpy.append(a, b)` changes nothing in numpy.
+                args = [*args, *(each.value for each in call.keywords)]
                 if args and (len(found) != 1 or found[0] not in self._module.imported):
                     self._store(found, args)
 
@@ -191,17 +225,20 @@ class Scope:
         """``siblings`` are the other methods of its class."""
         cached = CACHING.search(self._decorators) or self.node.name in self._module.cached
         if cached and self._self and re.search("propert|reify|attr", self._decorators):
-            return KEEPER if "class" in self._decorators else LAZY, None
+            return KEEPER if "class" in self._decorators else LAZY, None, [self._self]
         if cached or CLOSURE in self._places:
             is_local = KEEPER not in self._places and self._outer
-            return (CLOSURE, []) if is_local else (KEEPER, None)
+            return (CLOSURE, [], []) if is_local else (KEEPER, None, [])
         stored = self._stored(siblings)
         names = self._names | stored
         is_named = _UNNAMED.isdisjoint([*names, self.node.name])
         signs = sorted(names - {"__class__", self._self}) if is_named else None
         if KEEPER in self._places:
-            return KEEPER, signs
-        return (LAZY, signs) if self._self and self.node.name != "__init__" and self._asks(stored) else None
+            return KEEPER, signs, []
+        filled = self._filled | ({self._self} if self._self and self._asks(stored) else set())
+        if self.node.name == "__init__":
+            filled.discard(self._self or "")
+        return (LAZY, signs, sorted(filled)) if filled else None
 
     def _stored(self, siblings: dict[str, Scope]) -> set[str]:
         """The attributes that it, or a method that it calls, fills."""
@@ -218,17 +255,17 @@ class Scope:
         if not stored or "__dict__" in stored or self.node.name in ("__getattr__", "__missing__"):
             return bool(stored) or self.node.name == "__missing__"
         for node in self.body:
-            asked: list[ast.AST] = []
+            tests: list[ast.AST] = []
             if isinstance(node, ast.If):
-                asked = [node.test]
+                tests = [node.test]
             elif isinstance(node, ast.Try | ast.With):
                 first = node.body[0]
-                asked = [first.value] if isinstance(first, ast.Return | ast.Assign) and first.value else []
+                tests = [first.value] if isinstance(first, ast.Return | ast.Assign) and first.value else []
             elif isinstance(value := getattr(node, "value", None), ast.BoolOp | ast.IfExp):
-                asked = [value]
+                tests = [value]
             elif isinstance(value, ast.Call) and getattr(value.func, "attr", "") == "setdefault":
-                asked = [value.func]
-            for part in (part for question in asked for part in ast.walk(question)):
+                tests = [value.func]
+            for part in (part for question in tests for part in ast.walk(question)):
                 if isinstance(part, ast.Constant) and part.value in stored:
                     return True
                 if _ITEMS in stored and isinstance(part, ast.Compare | ast.Subscript | ast.Call):
@@ -239,6 +276,14 @@ class Scope:
                     if names[1:] and names[0] == self._self and names[1] in stored:
                         return True
         return False
+
+
+def _may_fill(node: ast.stmt) -> bool:
+    """Whether it is a call made for its effect, and not just to tell of something."""
+    match node:
+        case ast.Expr(ast.Call(function) | ast.Await(ast.Call(function))):
+            return not _TELLING.fullmatch("".join(chain(function)[-1:]))
+    return False
 
 
 class Module:

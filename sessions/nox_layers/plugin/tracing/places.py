@@ -73,7 +73,7 @@ def presence(path: str) -> str:
         return ""
     if stat.S_ISDIR(found.st_mode):
         return "folder"
-    return "file" if path.endswith(".py") else f"file {found.st_mode & 0o700:o} {found.st_size}"
+    return f"file {found.st_mode & 0o700:o} {'' if path.endswith('.py') else found.st_size}"
 
 
 def changed_since(path: str, moment: int) -> bool:

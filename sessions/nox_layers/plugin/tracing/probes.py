@@ -238,6 +238,9 @@ class Probes:
                 os.fsdecode(word)
                 for word in ([args] if isinstance(args, str | bytes | os.PathLike) else args)
             ]
+            file = os.path.join(os.fsdecode(rest[4] or "") if rest[4:] else "", words[0]) if words else ""
+            if words and os.path.dirname(words[0]):
+                self._path("stat", file)  # Whether it may be run.
             execute(popen, args if isinstance(args, str | bytes | os.PathLike) else words, *rest, **named)
             program = os.path.basename(words[0])
             shell = rest[8] if len(rest) > 8 else named.get("shell")
@@ -245,7 +248,7 @@ class Probes:
                 return
             if "run-driver" in words:  # Playwright
                 self._watcher.sink.note("unseen", places.BROWSER, PROJECT)
-            elif shell or program in ("sh", "bash", "zsh", "dash") or _is_shell_script(words[0], rest[4:5]):
+            elif shell or program in ("sh", "bash", "zsh", "dash") or _is_shell_script(file):
                 # A shell may end by becoming Python, which would vouch for all that came before.
                 self._watcher.sink.note("unseen", "a shell", PROJECT)
             else:
@@ -266,9 +269,9 @@ class Probes:
         inspect.getsourcelines = getsourcelines
 
 
-def _is_shell_script(program: str, cwd: tuple[Any, ...]) -> bool:
+def _is_shell_script(program: str) -> bool:
     try:
-        with open(os.path.join(os.fsdecode(cwd[0] or "") if cwd else "", program), "rb") as file:
+        with open(program, "rb") as file:
             first = file.readline(200)
     except OSError:
         return False

@@ -33,6 +33,8 @@ def chain(node: ast.expr) -> list[str]:
             return [*found, attribute] if (found := chain(value)) else []
         case ast.Subscript(value) | ast.Await(value) | ast.NamedExpr(_, value):
             return chain(value)
+        case ast.Call(ast.Attribute(_, "get"), [ast.Constant(None)]):  # Of a context variable.
+            return []
         case ast.Call(ast.Attribute(value, "get" | "setdefault"), [_, *_]):
             return chain(value)
         case ast.Call(ast.Name("getattr" | "vars"), [value, *_]):

@@ -123,7 +123,7 @@ class Uses:
                 with open(path, "rb") as file:
                     content = hashlib.sha256(file.read()).hexdigest()[:20]
                 if not places.changed_since(path, self._started):
-                    return content
+                    return content + "x" * bool(found.st_mode & stat.S_IXUSR)
         return TO_FILL
 
     def use_log(self, path: str) -> None:
