@@ -252,7 +252,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def unpack(self, name):
         with tarfile.open(fileobj=io.BytesIO(self.body)) as archive:
-            archive.extractall(self.container(name).root, filter="data")
+            for member in filter(tarfile.TarInfo.isfile, archive):
+                file = self.container(name).root / member.name.lstrip("/")
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(archive.extractfile(member).read())
+                file.chmod(member.mode)
         self.send(b"")
 
     def logs(self, name):

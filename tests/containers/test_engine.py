@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -170,6 +171,7 @@ def test_the_sweep_takes_only_containers_whose_owner_is_known_dead(stub, owner):
     assert set(stub.containers) == {live.id, unrelated.id, foreign.id}
 
 
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs the OpenSSH client")
 def test_an_ssh_target_that_cannot_be_prepared_says_so_and_takes_its_keys_along(stub, engine):
     stub.images["bare:1"] = lambda body: ["sh", "-c", "echo no sshd here; exit 1"]
     target = SshTarget(engine, "bare:1")
