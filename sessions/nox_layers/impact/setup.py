@@ -36,9 +36,8 @@ _SCANNED_BYTES = 1_000_000
 
 def shared_facts(layer: Layer, present: Present, service_inputs: list[str] | None) -> list[Fact]:
     """``service_inputs`` are the paths that its services were built from, if they said."""
-    needed = [name for need in layer.keys.needs_env for name in ([need] if isinstance(need, str) else need)]
     facts: list[Fact] = [("setup", "", name, TO_FILL) for name in present.setup]
-    facts += [("variable", "", name, TO_FILL) for name in (*_VARIABLES, *needed)]
+    facts += [("variable", "", name, TO_FILL) for name in (*_VARIABLES, *layer.needed_variables)]
     if not layer.runs_pytest:
         facts.append(("environment", "", "", TO_FILL))
         if program := shutil.which((layer.keys.command or [""])[0], path=present.env.get("PATH")):
