@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nox_layers.config.declarations import Declarations
@@ -12,6 +14,9 @@ from nox_layers.steps import Proceed
 if TYPE_CHECKING:
     from nox_layers.evidence.records import Record
     from nox_layers.steps.launch import Launch
+
+#: Copies, and what imports packages that a check's virtualenv need not have.
+_NOT_CODE = r"tests?|docs?|examples?|build|dist|(noxfile|setup|conftest|test_.*|.*_test)\.py"
 
 
 class Check(Kind):
@@ -38,9 +43,12 @@ class Check(Kind):
         return next((record for record in records if record.status != "passed"), records[0])
 
 
-def code_folders(declared: Declarations) -> list[str]:
-    """For a tool that must be told where the code is. Empty if it is in no package."""
-    if any(declared.folder.glob("src/**/*.py")):
-        return ["src"]
-    packages = sorted(path.parent.name for path in declared.folder.glob("*/__init__.py"))
-    return [name for name in packages if name not in ("test", "tests")]
+def split_code(folder: Path) -> tuple[list[str], list[str]]:
+    """For a tool that must be told: the entries that hold the project's code, and the other Python."""
+    from nox_layers.tree import list_files
+
+    found = {name.partition("/")[0] for name in list_files(folder) if name.endswith((".py", ".pyi"))}
+    visible = {name for name in found if not name.startswith(".")}
+    code = {name for name in visible if not re.fullmatch(_NOT_CODE, name)} or visible
+    virtualenvs = {file.parent.name for file in folder.glob("[!.]*/pyvenv.cfg")}
+    return sorted(code), sorted(visible - code | virtualenvs)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from nox_layers.config.declarations import Declarations
 from nox_layers.config.reading import read_ini, table
-from nox_layers.kinds._checking import Check, code_folders
-from nox_layers.tree import list_files
+from nox_layers.kinds._checking import Check, split_code
 
 if TYPE_CHECKING:
     from nox_layers.steps.launch import Launch
@@ -26,7 +25,8 @@ class Lint(Check):
             excluded = [".nox", ".venv", "venv", *_excluded_from_flake8(launch.layer.folder)]
             return ["flake8", f"--extend-exclude={','.join(excluded)}"]
         if tool == "pylint":
-            return ["pylint", "--recursive=y", *(code_folders(declared) or _with_python(launch.layer.folder))]
+            # From ".", pylint would walk into virtualenvs.
+            return ["pylint", "--recursive=y", *split_code(launch.layer.folder)[0]]
         return ["lint-imports"]
 
 
@@ -35,11 +35,6 @@ def _excluded_from_flake8(folder: Path) -> list[str]:
     settings = next(filter(None, sections), {})
     listed: str = settings.get("extend-exclude") or settings.get("extend_exclude", "")
     return listed.replace(",", " ").split()
-
-
-def _with_python(folder: Path) -> list[str]:
-    """In place of ".", from which pylint would walk into virtualenvs."""
-    return sorted({name.partition("/")[0] for name in list_files(folder) if name.endswith(".py")})
 
 
 KIND = Lint()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from nox_layers.config.declarations import Declarations
 from nox_layers.config.reading import read_ini, table
-from nox_layers.kinds._checking import Check, code_folders
+from nox_layers.kinds._checking import Check, split_code
 
 if TYPE_CHECKING:
     from nox_layers.steps.launch import Launch
@@ -23,7 +24,11 @@ class Typecheck(Check):
         told = keys & {"files", "packages", "modules"} or any(
             (launch.layer.folder / a).exists() for a in launch.args
         )
-        return ["mypy"] if told else ["mypy", *(code_folders(declared) or ["."])]
+        if told:
+            return ["mypy"]
+        # Naming the code instead would override the project's own `exclude`.
+        others = "|".join(map(re.escape, split_code(launch.layer.folder)[1]))
+        return ["mypy", ".", *([f"--exclude=^({others})(/|$)"] if others else [])]
 
 
 KIND = Typecheck()
