@@ -143,6 +143,11 @@ def _faults_of_job(pieces: list[_Piece]) -> Iterator[tuple[str, str]]:
     # Ids that differed only in a secret look alike; the total still counts them.
     if twice := [test for test, times in ran.items() if times > 1 and HIDDEN not in test]:
         yield f"{some(twice, 3)} ran twice", "pass each job's results once"
+    elif filtered := [piece.name for piece in pieces if piece.record.narrowed]:
+        yield (
+            f"{some(filtered, 3)} ran under a filter, so tests may be left out",
+            "run it with no -k, -m or path, or move the filter to the layer's args",
+        )
     elif len({shard.count for shard in shards}) > 1:
         yield (
             f"its shards do not fit: {', '.join(str(shard) or 'whole' for shard in shards)}",

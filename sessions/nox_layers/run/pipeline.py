@@ -136,7 +136,8 @@ class Pipeline:
         record.name, record.layer, record.is_check = job.name, job.layer.name, job.layer.is_check
         record.named, record.strict = job.named, self.request.strict
         record.optional = record.optional or (keys.optional and not keys.paid)
-        record.narrowed = job.layer.runs_pytest and split_arguments(self.request.args, job.layer.folder)[1]
+        given = [*os.environ.get("PYTEST_ADDOPTS", "").split(), *self.request.args]
+        record.narrowed = job.layer.runs_pytest and split_arguments(given, job.layer.folder)[1]
         if record.status == "empty":
             if owner := layer_of_a_path(self.project, job.layer, self.request.args):
                 record.remedy = f"that path belongs to the {owner} layer: nox -s {owner}"

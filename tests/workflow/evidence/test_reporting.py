@@ -202,3 +202,30 @@ def test_under_nox_j_a_tests_name_is_no_workflow_command(project):
     )
     obeyed = re.sub(r"(?ms)^::stop-commands::(\w+)$.*?^::\1::$", "", run.stdout)
     assert [line[:7] for line in obeyed.splitlines() if "##[" in line] == ["::error"] * 2, run
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "code"),
+    [
+        ([], {}, 0),
+        (["-k", "fine"], {}, 1),
+        (["-k", "fine", "--shard", "1/1"], {}, 1),
+        ([], {"PYTEST_ADDOPTS": "-k fine"}, 1),
+    ],
+)
+def test_a_merge_is_red_if_a_job_had_a_filter_that_is_not_the_projects(project, args, env, code):
+    project.write(
+        {
+            "pyproject.toml": """
+                [tool.pytest.ini_options]
+                addopts = "--deselect tests/test_a.py::test_old"
+                [tool.nox-layers.layers.unit]
+                paths = ["tests"]
+                args = ["-m", "not skip"]
+                """,
+            "tests/test_a.py": "def test_fine(): pass\ndef test_other(): pass\ndef test_old(): pass",
+        }
+    )
+    assert project.nox("-s", "unit", "--", *args, env=env).code == 0
+    run = project.nox("-s", "report", "--", "--merge", ".", "--expect", "unit")
+    assert (run.code, "under a filter" in run.output) == (code, bool(code)), run
