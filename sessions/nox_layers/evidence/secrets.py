@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
+from nox_layers.config.env_files import env_file_variables
 from nox_layers.config.model import Layer, Project
 from nox_layers.evidence.keys import KEY_SHAPES
 from nox_layers.plugin.isolation.credentials import SECRET_NAMES
@@ -57,11 +58,12 @@ class Scrubber:
 
     @classmethod
     def of(cls, project: Project, env: Mapping[str, str] = {}, *jobs_layers: Layer) -> "Scrubber":
-        """For the secrets in our own variables, the layers' and ``env``. A job's layer may need more."""
+        """For the secrets in our variables, the layers', .env files and ``env``. A job may need more."""
         layers = [*project.layers.values(), *jobs_layers]
         gates = {name for layer in layers for name in layer.needed_variables}
         sources = [os.environ, *(layer.keys.env for layer in layers), env]
-        return cls({secret for each in sources for item in each.items() for secret in _secrets(*item, gates)})
+        variables = [*(item for each in sources for item in each.items()), *env_file_variables(project)]
+        return cls({secret for item in variables for secret in _secrets(*item, gates)})
 
     def knowing(self, variables: Iterable[tuple[str, str]]) -> "Scrubber":
         """One that also hides the secrets among these names and values."""

@@ -91,10 +91,27 @@ def _withhold(launch: Launch, keys: Keys) -> list[str]:
         name for name in launch.env if (is_credential(name) or name in keys.record_env) and name not in asked
     ]
     withheld = sorted(name for name in names if launch.env.pop(name))
+    if not (recording or launch.layer.keys.paid):
+        # Loaders leave a variable that is set. The network guard would not stop a child such as Node.
+        loadable = _keys_in_files(launch) - asked
+        launch.env |= dict.fromkeys(loadable, PLACEHOLDER)
+        withheld = sorted({*withheld, *loadable})
     if not recording:
         launch.env |= {name: PLACEHOLDER for name in keys.record_env if name not in asked}
     launch.env = {name: value for name, value in launch.env.items() if not re.fullmatch(_GIT_STATE, name)}
     return withheld
+
+
+def _keys_in_files(launch: Launch) -> set[str]:
+    """The providers' keys in .env files. A short one is a dummy; an address cannot have a stand-in."""
+    from nox_layers.config.env_files import env_file_variables
+    from nox_layers.plugin.isolation.credentials import SECRET_NAMES
+
+    return {
+        name
+        for name, value in env_file_variables(launch.project)
+        if name.upper() in SECRET_NAMES and name.upper().endswith(("_API_KEY", "_TOKEN")) and len(value) >= 20
+    }
 
 
 def _move_home(launch: Launch, folder: Path) -> None:
