@@ -83,6 +83,7 @@ def with_server(launch: Launch, proceed: Proceed) -> Record:
 
 def _options(launch: Launch, keys: ServerKeys) -> ServerOptions:
     from nox_layers.services.app.server import ServerOptions
+    from nox_layers.services.sqlite_kept import guarded_places
 
     assert keys.serve
     launch.commands += filter(None, [keys.seed, keys.serve])
@@ -98,6 +99,7 @@ def _options(launch: Launch, keys: ServerKeys) -> ServerOptions:
         seed=keys.seed and resolved(keys.seed),
         reset_url=keys.reset_url and keys.reset_url.removeprefix("{app_url}"),
         spare_ports=keys.spare_ports,
+        guarded_places=guarded_places(launch),
     )
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from nox_layers.plan.model import file_name
 from nox_layers.plugin.migrations import trace
 from nox_layers.plugin.sqlite import guard
+from nox_layers.services.sqlite_kept import guarded_places
 from nox_layers.system.files import locked
 from nox_layers.system.folders import remove
 from nox_layers.system.processes import find_program
@@ -44,11 +45,10 @@ class Recipe:
     def of(cls, launch: Launch, migrate: list[str] | None, schema: str | None, scratch: Path) -> Recipe:
         folder, traced = launch.layer.folder, launch.again("migrate")
         traced.startup = [*launch.startup, guard.__name__, trace.__name__]
-        others = [folder / path for path in launch.layer.other_keys.get("other-databases", [])]
         (scratch / "trace").mkdir()
         env = traced.process_env() | {
             trace.VARIABLE: str(scratch / "trace"),
-            guard.VARIABLE: "\n".join(map(str, [launch.project.root, *others])),
+            guard.VARIABLE: "\n".join(guarded_places(launch)),
         }
         return cls(migrate, schema and str(folder / schema), str(folder), env)
 

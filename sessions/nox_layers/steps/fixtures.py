@@ -54,14 +54,19 @@ class Fixtures(Step):
         from nox_layers.plugin.app.options import AppOptions
 
         layer = launch.layer
-        # A command gets a database only by asking, since the keys may be defaults meant for pytest.
-        if not (
-            layer.runs_pytest
-            or "{db_path}" in " ".join([*(launch.command or []), *launch.layer_env.values()])
-        ):
-            return proceed(launch)
         keys = msgspec.to_builtins(layer.options(FixtureKeys)) | {"env": launch.layer_env}
         options = AppOptions.from_keys(keys, str(layer.folder), postgres="postgres" in layer.kinds)
+        # A command gets a database only by asking, since the keys may be defaults meant for pytest.
+        asks = "{db_path}" in " ".join([*(launch.command or []), *launch.layer_env.values()])
+        has_keys = options.variables or options.app or options.migrate or options.schema
+        is_served = {"server", "e2e"} & set(layer.kinds) and layer.other_keys.get("serve")
+        # Any other layer has no database but the project's, so it may be one that its tests left.
+        if asks or is_served or options.postgres or (layer.runs_pytest and has_keys):
+            from nox_layers.services.sqlite_kept import keep_databases
+
+            keep_databases(launch)
+        if not (layer.runs_pytest or asks):
+            return proceed(launch)
         inputs: list[str] = []
         with ExitStack() as stack:
             if options.migrate and options.can_steer(options.migrate) and not options.postgres:

@@ -258,3 +258,74 @@ def test_a_database_that_a_test_copied_over_ours_does_not_reach_the_next(project
         "pytest", "-q"
     )
     assert (run.code, "3 passed" in run.stdout) == (0, True), run
+
+
+WIPE = "import sqlite3\nsqlite3.connect('dev.db').executescript('DROP TABLE notes')\n"
+
+
+def test_seed_and_serve_cannot_reach_the_development_database(project, decoy):
+    serve = 'serve = ["python", "-m", "http.server", "-b", "127.0.0.1", "{port}"]\n'
+    layers = {
+        "ignored": serve + 'seed = ["python", "wipe.py"]\nsqlite-url-env = "URL"\npaths = ["tests/ignored"]',
+        "removed": serve + 'seed = ["python", "-c", "import os; os.remove(\'dev.db\')"]\ncommand = ["true"]',
+        "served": 'serve = ["python", "wipe.py"]\ncommand = ["true"]',
+        "obeys": serve + 'seed = ["python", "fill.py", "{db_path}", "cache.db"]\ncommand = ["python", "-V"]',
+    }
+    keys = '[tool.nox-layers]\nservices = ["server"]\nother-databases = ["cache.db"]\n'
+    keys += "".join(f"[tool.nox-layers.layers.{name}]\n{text}\n" for name, text in layers.items())
+    project.write(
+        {
+            "pyproject.toml": keys,
+            "wipe.py": WIPE,
+            "fill.py": "import sqlite3, sys\nfor name in sys.argv[1:]: sqlite3.connect(name)",
+            "tests/ignored/test_a.py": "def test_it(): pass",
+        }
+    )
+    project.git("init", "-q")
+    project.git("add", "dev.db")  # Which gives it to the tests, but not to these.
+    run = project.nox("-s", *layers)
+    assert run.layer("obeys")["status"] == "passed", run
+    for name in ("ignored", "removed", "served"):
+        assert run.layer(name)["status"] == "failed" and "nox-layers refused" in str(run.layer(name)), run
+
+
+def test_tests_write_only_to_the_databases_that_are_theirs(project, decoy):
+    for name in ("left_over_test.db", "committed.db", "cache.db", "latest.db"):
+        shutil.copy(decoy, project.root / name)
+    tests = """
+        import os, shutil, sqlite3, subprocess, sys
+        import pytest
+
+        @pytest.mark.parametrize("name", ["dev.db", "latest.db"])
+        @pytest.mark.parametrize("harm", [
+            sqlite3.connect,
+            os.remove,
+            lambda name: os.replace("wipe.py", name),
+            lambda name: shutil.copy("wipe.py", name),
+        ])
+        def test_refused(harm, name):
+            with pytest.raises(PermissionError, match="nox-layers refused"):
+                harm(name)
+
+        @pytest.mark.parametrize("env", [None, {}])
+        def test_child(env):
+            child = subprocess.run([sys.executable, "wipe.py"], env=env, capture_output=True)
+            assert b"nox-layers refused" in child.stderr
+
+        def test_allowed(tmp_path):
+            for name in ("left_over_test.db", "committed.db", "cache.db", "new.db", "file:dev.db?mode=ro"):
+                sqlite3.connect(name, uri=True).close()
+            shutil.copy("dev.db", tmp_path)
+            shutil.rmtree(tmp_path)
+    """
+    keys = KEYS + '    other-databases = ["cache.db"]'
+    project.write({"pyproject.toml": keys, "wipe.py": WIPE, "tests/test_a.py": tests})
+    project.git("init", "-q")
+    project.git("add", "committed.db")
+    run = project.nox("-s", "unit")
+    assert (run.code, run.layer("unit")["counts"]["passed"]) == (0, 11), run
+
+    # A layer that gets no database from us has only the project's, as under pytest.
+    plain = "import sqlite3\ndef test_it(): sqlite3.connect('latest.db').close()"
+    run = project.write({"pyproject.toml": "", "tests/test_a.py": plain}).nox("-s", "unit")
+    assert run.code == 0, run

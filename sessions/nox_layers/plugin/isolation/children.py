@@ -39,6 +39,8 @@ def _guarded(env: "Mapping[Any, Any] | None") -> "Mapping[Any, Any] | None":
     if isinstance(next(iter(env or ()), ""), bytes):
         given = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
     missing = {} if isolation.FOLDER_VARIABLE in given else {**guard.variables, _STARTUP: guard.__name__}
+    if missing and (sqlite := sys.modules.get("nox_layers.plugin.sqlite.guard")):
+        missing |= {**sqlite.kept_variables(), _STARTUP: f"{guard.__name__},{sqlite.__name__}"}
     if _SITE not in (paths := os.fsdecode(given.get("PYTHONPATH", ""))):
         missing["PYTHONPATH"] = os.pathsep.join(filter(None, [_SITE, paths]))
     return {**given, **missing} if missing else env

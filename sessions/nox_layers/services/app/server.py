@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 from nox_layers import system
 from nox_layers.durations import format_duration
+from nox_layers.plugin.sqlite import guard
 from nox_layers.protocol import fill
 from nox_layers.services.app.ports import HOST, Ports
 from nox_layers.services.lifecycle import Service, ServiceError, poll
@@ -35,6 +36,8 @@ class ServerOptions:
     seed: list[str] | None
     reset_url: str | None
     spare_ports: int
+    #: For the SQLite guard.
+    guarded_places: list[str]
 
     @property
     def seeds_through_server(self) -> bool:
@@ -143,6 +146,8 @@ class App:
         may_daemonize: bool = False,
     ) -> Service:
         assert self.log
+        # {db_path} and the private profile are each in a scratch folder.
+        env = {**env, **guard.variables([*self.options.guarded_places, str(self.scratch.path.parent)], env)}
         return Service(
             name,
             [fill(word, dict(placeholders)) for word in command],
