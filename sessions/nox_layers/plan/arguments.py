@@ -20,6 +20,8 @@ _HARMLESS_WITH_VALUE = {
     "-r",
     "-n",
 }
+#: Their value is a path that chooses no test.
+_WITH_PATH = {"--cov", "--cov-config", "--html", "--basetemp", "--rootdir", "--confcutdir", "--log-file"}
 _HARMLESS = re.compile(
     r"-[qvxsl]+|-r\w+|-n\w+|--(tb|maxfail|durations|color|junit-?xml)=.*"
     r"|--(quiet|verbose|exitfirst|showlocals|ff|failed-first|nf|no-header|no-summary|disable-warnings|pdb|co)"
@@ -30,19 +32,20 @@ _HARMLESS = re.compile(
 def split_arguments(args: list[str], folder: Path) -> tuple[list[str], bool]:
     """Those that could change an outcome, and whether any may leave tests out."""
     weighty: list[str] = []
-    is_filtered, after_unknown, words = False, False, iter(args)
+    is_filtered, after_unknown, previous, words = False, False, "", iter(args)
     for word in words:
         word = re.sub("^-[qvxsl]+(?=[km])", "-", word)
         if word in _FILTERS_WITH_VALUE | _HARMLESS_WITH_VALUE:
             next(words, None)
         is_path = not word.startswith("-") and os.path.exists(folder / word.partition("::")[0])
         is_filter = word in _FILTERS_WITH_VALUE or bool(_FILTERS.fullmatch(word))
-        is_filtered |= is_filter or is_path
+        is_filtered |= is_filter or (is_path and previous not in _WITH_PATH)
         # After an option that we do not know, a path may be its value.
         is_known = is_filter or word in _HARMLESS_WITH_VALUE or _HARMLESS.fullmatch(word)
         if not is_known and (after_unknown or not is_path):
             weighty.append(word)
         after_unknown = not is_known and word.startswith("-") and "=" not in word
+        previous = word
     return weighty, is_filtered
 
 

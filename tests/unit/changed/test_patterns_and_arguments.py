@@ -32,6 +32,7 @@ def test_patterns(pattern, path, matches):
         (["-v", "tests::test_a"], [], True),
         (["--runslow", "-m", "db"], ["--runslow"], True),
         (["--data", "tests"], ["--data", "tests"], True),
+        (["--cov", "tests"], ["--cov", "tests"], False),
     ],
 )
 def test_arguments(tmp_path, args, weighty, is_filtered):
