@@ -40,8 +40,8 @@ def find_suites(root: Path) -> list[Suite]:
     below = members or ([] if is_project else _projects_below(root))
     top = find_suite(root, leave_out=below)
     # A project's examples may have tests too; only a root with none of its own steps aside.
-    has_own = any(not any(_is_project(root / up) for up in Path(name).parents[:-1]) for name in top.files[:1])
-    inner = [] if below or top.has_testpaths or has_own else _projects_below(root)
+    has_own = below or top.has_testpaths or (top.files and not _is_in_a_project(root, top.files[0]))
+    inner = [] if has_own else _projects_below(root)
     if inner and all(any((root / name).is_relative_to(path) for path in inner) for name in top.files):
         return [suite for path in inner if (suite := find_suite(path, [])).files] or [top]
     covered = [path for path in below if any((root / name).is_relative_to(path) for name in top.files)]
@@ -67,6 +67,11 @@ def _is_project(folder: Path) -> bool:
     return any(
         os.path.isfile(f"{folder}/{file}") for file in ("pyproject.toml", "setup.py", "requirements.txt")
     )
+
+
+def _is_in_a_project(root: Path, file: str) -> bool:
+    """One below ``root``. Asking of one file spares most runs the search of every folder."""
+    return any(_is_project(root / folder) for folder in Path(file).parents[:-1])
 
 
 def find_claim(suite: Suite, name: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from nox_layers import system
 from nox_layers.errors import UserError
 from nox_layers.evidence.matrix import CiJob, label
 from nox_layers.evidence.records import Record
@@ -18,8 +19,6 @@ from nox_layers.evidence.secrets import HIDDEN
 from nox_layers.evidence.verdict import fails
 from nox_layers.plan.model import file_name
 from nox_layers.words import some
-
-_PLATFORMS = {"win32": "windows", "darwin": "macos"}
 
 
 class _Shard(msgspec.Struct, frozen=True):
@@ -79,7 +78,7 @@ class Merge:
         report = run.report
         if "merged" in report.details:
             raise UserError(f"{run.output / REPORT} is itself a merge: pass the jobs' own results")
-        platform = _PLATFORMS.get(report.platform.partition(" ")[0], "linux")
+        platform = system.NAMES.get(report.platform.partition(" ")[0], "linux")
         self._pieces += [
             _Piece(run, record, platform, msgspec.convert(record.details.get("shard", {}), _Shard))
             for record in report.layers

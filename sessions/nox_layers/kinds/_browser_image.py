@@ -14,6 +14,7 @@ from nox_layers import system
 from nox_layers.config.model import Layer
 from nox_layers.errors import UserError
 from nox_layers.evidence.records import Finding, Record, Report
+from nox_layers.evidence.runs import REPORT
 from nox_layers.kinds._browser_projects import BrowserKeys
 from nox_layers.kinds.containers import probe_for
 from nox_layers.kinds.server import SHARED_VARIABLE, shared_url
@@ -75,7 +76,7 @@ def run(launch: Launch, runtime: Runtime) -> Record:
     # The run inside has its own output folder, so it neither reads our caches nor replaces our report.
     output = launch.cache / "image"
     output.mkdir(parents=True, exist_ok=True)
-    (output / "report.json").unlink(missing_ok=True)
+    (output / REPORT).unlink(missing_ok=True)
     with Engine(found.host) as engine:
         engine.fetch(runtime.image, launch.job.name)
         container = engine.start(
@@ -116,7 +117,7 @@ def _pass_on(output: bytes) -> None:
 
 def _take_record(launch: Launch, output: Path, status: int) -> Record:
     try:
-        report = msgspec.json.decode((output / "report.json").read_bytes(), type=Report)
+        report = msgspec.json.decode((output / REPORT).read_bytes(), type=Report)
         (record,) = (record for record in report.layers if record.name == launch.job.name)
     except (OSError, ValueError, msgspec.DecodeError):
         reason = f"nox in the image exited with status {status} and left no record"

@@ -5,8 +5,9 @@ import sys
 
 _WINDOWS = sys.platform == "win32"
 
-#: As a layer's ``platforms`` spells it.
-NAME = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
+#: As a layer's ``platforms`` spells them, by Python's name. Any other counts as "linux".
+NAMES = {"win32": "windows", "darwin": "macos"}
+NAME = NAMES.get(sys.platform, "linux")
 
 if sys.platform == "win32":
     IS_ROOT = False
